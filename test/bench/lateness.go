@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -49,32 +50,41 @@ type sample struct {
 }
 
 func (b *bench) lateness(w workload) {
-	var ours, floors sample
-	var ratios []float64 // of each round
+	binaries := append([]string{""}, b.against...) // the first is the one that is being measured
+	var sides []sample
+	var floors sample
 	for round := range b.rounds + 1 {
-		if round == 1 { // the first only warmed ZooKeeper's compiler up
-			ours, floors, ratios = sample{}, sample{}, nil
+		if round <= 1 { // the first only warms ZooKeeper's compiler up
+			sides, floors = make([]sample, len(binaries)), sample{}
 		}
-		b.shardcarTurn(w, sidecars, false, &ours)
+		for i, binary := range binaries {
+			f := b.newFleet(w.jobs, w.shards, w.cron(), w.settings)
+			f.Binary = cmp.Or(binary, f.Binary)
+			b.shardcarTurn(w, f, sidecars, &sides[i])
+		}
 		b.floorTurn(w, &floors)
-		turn := len(ours.late) - b.fires
-		ratios = append(ratios, float64(median(ours.late[turn:]))/float64(median(floors.late[turn:])))
 	}
-	fires := time.Duration(len(ours.late))
-	runs := float64(len(ours.late) * w.runs())
-	fmt.Printf("%s, %s call of %d fires: %s, floor %s, ratio %.2f (%.2f to %.2f, target %.1f); %.0f MiB (target %.0f)\n", w.name, w.judged, len(ours.late),
-		ms(median(ours.late)), ms(median(floors.late)), median(ratios), slices.Min(ratios), slices.Max(ratios), w.ratio, ours.resident, w.mib)
-	fmt.Printf("  a run costs the registry %.3f transactions and %.3f requests\n", ours.transactions/runs, ours.requests/runs)
-	fmt.Printf("  processor time a fire: sidecars %s, registry %s, app %s; floor %s, registry %s, app %s\n",
-		ms(ours.own/fires), ms(ours.registry/fires), ms(ours.app/fires), ms(floors.own/fires), ms(floors.registry/fires), ms(floors.app/fires))
+	fmt.Printf("%s, %s call of %d fires (targets %.1f times the floor and %.0f MiB)\n", w.name, w.judged, len(floors.late), w.ratio, w.mib)
+	for i, s := range sides {
+		var ratios []float64 // of each round
+		for turn := 0; turn < len(s.late); turn += b.fires {
+			ratios = append(ratios, float64(median(s.late[turn:][:b.fires]))/float64(median(floors.late[turn:][:b.fires])))
+		}
+		fmt.Printf("  %s: %s, ratio %.2f (%.2f to %.2f), %.0f MiB\n    %s\n", cmp.Or(binaries[i], "shardcar"),
+			ms(median(s.late)), median(ratios), slices.Min(ratios), slices.Max(ratios), s.resident, s.costs(w))
+	}
+	fmt.Printf("  the floor: %s\n    %s\n", ms(median(floors.late)), floors.costs(w))
 }
 
-func (b *bench) shardcarTurn(w workload, n int, embedded bool, s *sample) {
-	f := b.newFleet(w.jobs, w.shards, w.cron(), w.settings)
+func (s *sample) costs(w workload) string {
+	fires, runs := time.Duration(len(s.late)), float64(len(s.late)*w.runs())
+	return fmt.Sprintf("a fire takes %s of processor time, %s in the registry and %s in the app; a run takes %.3f transactions and %.3f requests",
+		ms(s.own/fires), ms(s.registry/fires), ms(s.app/fires), s.transactions/runs, s.requests/runs)
+}
+
+// shardcarTurn starts n sidecars of a new fleet, measures them, and stops them.
+func (b *bench) shardcarTurn(w workload, f *fleet, n int, s *sample) {
 	defer f.close()
-	if embedded {
-		f.embed()
-	}
 	f.grow(n)
 	b.measure(w, f.cpu, s)
 	s.resident = max(s.resident, f.resident())
@@ -117,7 +127,9 @@ func (b *bench) measure(w workload, cpu func() time.Duration, s *sample) {
 func (b *bench) embedded(jobs, shards int) {
 	w := workload{jobs: jobs, shards: shards, period: 2 * time.Second, pick: slices.Max[[]time.Duration]}
 	var s sample
-	b.shardcarTurn(w, 1, true, &s)
+	f := b.newFleet(jobs, shards, w.cron())
+	f.embed()
+	b.shardcarTurn(w, f, 1, &s)
 	fmt.Printf("embedded, %d jobs of %d shards: last call %s, processor time a fire %s, %.0f MiB\n",
 		w.jobs, w.shards, ms(median(s.late)), ms(s.own/time.Duration(len(s.late))), s.resident)
 }

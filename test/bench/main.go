@@ -32,6 +32,7 @@ type bench struct {
 	waiting  int
 	soak     time.Duration
 	profile  string
+	against  []string // the paths of other builds of shardcar
 	river    string // the path of the built program
 }
 
@@ -129,6 +130,10 @@ func run(ctx context.Context, args []string) error {
 	flags.IntVar(&b.fires, "fires", 10, "fires measured in each turn")
 	flags.DurationVar(&b.soak, "soak", 15*time.Minute, "length of soak and table-churn")
 	flags.StringVar(&b.profile, "profile", "", "write one sidecar's CPU profile to this file, and its heap profile beside it")
+	flags.Func("against", "another build of shardcar, which takes turns too in the workloads of shards and jobs; may be repeated", func(path string) error {
+		b.against = append(b.against, path)
+		return nil
+	})
 	_ = flags.Parse(args) // exits on an error
 	chosen, err := choose(*only, *registry)
 	if err != nil {
