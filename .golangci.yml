@@ -55,6 +55,7 @@ linters:
           list-mode: lax
           deny: [{ pkg: github.com/shardcar/shardcar, desc: see the layers in docs/design.md }]
           allow:
+            - github.com/shardcar/shardcar/internal/heap
             - github.com/shardcar/shardcar/internal/job
         health:
           files: ["**/internal/health/*.go", "!$test"]

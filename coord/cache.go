@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,8 +49,11 @@ func (s stamp) after(got *registry.Node) bool {
 // A dir is a cached list of nodes.
 type dir[T any] struct {
 	nodes  map[string]*node[T]
-	fresh  bool
+	fresh  bool // the list is
+	unread bool // some node of it is not
 	damage error
+
+	nodeDamage error // of the first damaged node
 }
 
 func (n *node[T]) forget() { n.fresh, n.watched = false, false }
@@ -92,32 +96,38 @@ func (n *node[T]) readOptional(ctx context.Context, r *reader, path string, watc
 	return err
 }
 
+// forget takes a child's name, an empty one for the list, or everything.
 func (d *dir[T]) forget(child string) {
 	d.fresh = d.fresh && child != "" && child != everything
-	for name, n := range d.nodes {
-		if name == child || child == everything {
-			n.forget()
-		}
+	if n := d.nodes[child]; n != nil {
+		n.forget()
+		d.unread = true
+	} else if child == everything {
+		d.forgetNodes()
 	}
 }
 
-func (d *dir[T]) stale() bool {
+func (d *dir[T]) forgetNodes() {
 	for _, n := range d.nodes {
-		if !n.fresh {
-			return true
-		}
+		n.forget()
+		d.unread = true
 	}
-	return !d.fresh
 }
 
-func (d *dir[T]) firstDamage() error {
-	first, damage := "", d.damage
+func (d *dir[T]) stale() bool { return !d.fresh || d.unread }
+
+func (d *dir[T]) firstDamage() error { return cmp.Or(d.damage, d.nodeDamage) }
+
+// sumUp must follow every read, so that stale and firstDamage need not look at each node.
+func (d *dir[T]) sumUp() {
+	first := ""
+	d.unread, d.nodeDamage = false, nil
 	for name, n := range d.nodes {
-		if n.damage != nil && (damage == nil || name < first) {
-			first, damage = name, n.damage
+		d.unread = d.unread || !n.fresh
+		if n.damage != nil && (first == "" || name < first) {
+			first, d.nodeDamage = name, n.damage
 		}
 	}
-	return damage
 }
 
 func (d *dir[T]) read(ctx context.Context, r *reader, path string, parse func([]byte) (*T, error)) error {
@@ -131,6 +141,7 @@ func (d *dir[T]) read(ctx context.Context, r *reader, path string, parse func([]
 		return d.nodes[child].read(ctx, r, path+"/"+child, true, parse)
 	})
 	maps.DeleteFunc(d.nodes, func(_ string, n *node[T]) bool { return errors.Is(n.damage, registry.ErrNoNode) })
+	d.sumUp()
 	return err
 }
 
@@ -150,6 +161,7 @@ func (d *dir[T]) list(ctx context.Context, r *reader, path string, watch bool, c
 		}
 	}
 	d.nodes, d.fresh = nodes, true
+	d.sumUp()
 	return nil
 }
 

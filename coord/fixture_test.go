@@ -62,7 +62,7 @@ func (i *instance) turn() {
 		i.Attach(i.Session)
 		self := i.decl.Member()
 		self.State = i.state
-		err := i.Update(i.t.Context(), i.decl, self, now())
+		err := i.Update(i.t.Context(), i.decl, func() job.Member { return self })
 		if err == nil && i.State == Joined {
 			err = errors.Join(i.Publish(i.t.Context(), i.decl, self, now()), i.leader.Lead(i.t.Context(), i.View, nil, now()))
 		}

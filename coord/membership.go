@@ -83,10 +83,11 @@ func (m *Membership) detach() {
 }
 
 // Update joins the job if need be, and brings the View, which must exist, up to
-// date. Runs may be decided from it only if there is no error.
-func (m *Membership) Update(ctx context.Context, decl *job.Declaration, self job.Member, now job.Time) (err error) {
+// date. Runs may be decided from it only if there is no error. self is asked for only to join.
+func (m *Membership) Update(ctx context.Context, decl *job.Declaration, self func() job.Member) (err error) {
 	if m.State < Joined {
-		err = m.join(ctx, decl, self, now)
+		now, _ := m.Session.Clock.Now()
+		err = m.join(ctx, decl, self(), now)
 	}
 	if err == nil {
 		err = m.View.Refresh(ctx)
@@ -282,8 +283,9 @@ func (m *Membership) writeSelf(ctx context.Context, self job.Member, now job.Tim
 		// A spare leaves at once, so it must know of any plan that has given it a part. See Leader.publish.
 		tx.checks = append(tx.checks, registry.Check(v.tree.path(planNode), v.plan.version))
 	}
-	tx.add(registry.Set(v.tree.path(instancesNode, v.id), encode(self), n.version), func() {
-		n.wrote(&member{Member: self})
+	next := &member{Member: self}
+	tx.add(registry.Set(v.tree.path(instancesNode, v.id), encode(next.Member), n.version), func() {
+		n.wrote(next)
 		v.Members.list(v.Plan())
 	})
 	return tx.Commit(ctx)

@@ -2,6 +2,8 @@ package coord
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,19 +94,23 @@ const (
 )
 
 func encode(v any) []byte {
-	rest := job.Marshal(v)
-	if rest[0] = ','; len(rest) == len("{}") {
-		rest = rest[1:]
+	data := job.AppendJSON(make([]byte, sumLength), v)
+	if len(data) == sumLength+len("{}") {
+		data = append(data[:sumLength], '}')
+	} else {
+		data[sumLength] = ','
 	}
-	return append(appendSum(make([]byte, 0, sumLength+len(rest)), rest), rest...)
+	appendSum(data[:0], data[sumLength:]) // into the room that was left for it
+	return data
 }
 
 func appendSum(to, rest []byte) []byte {
-	return fmt.Appendf(to, `%s%08x"`, sumPrefix, crc32.ChecksumIEEE(rest))
+	sum := binary.BigEndian.AppendUint32(make([]byte, 0, crc32.Size), crc32.ChecksumIEEE(rest))
+	return append(hex.AppendEncode(append(to, sumPrefix...), sum), '"')
 }
 
 func decode[T any](data []byte) (*T, error) {
-	if want := appendSum(nil, data[min(len(data), sumLength):]); !bytes.HasPrefix(data, want) {
+	if want := appendSum(make([]byte, 0, sumLength), data[min(len(data), sumLength):]); !bytes.HasPrefix(data, want) {
 		if len(data) < sumLength || !bytes.HasPrefix(data, []byte(sumPrefix)) || !json.Valid(data) {
 			return nil, errors.New("it is damaged; restore it, or remove the job with force")
 		}

@@ -234,8 +234,6 @@ func (v *View) reconcile(ctx context.Context) {
 	for _, node := range nodes {
 		v.forget(node)
 	}
-	for _, n := range v.Members.instances.nodes {
-		n.forget()
-	}
+	v.Members.instances.forgetNodes()
 	v.recheck(ctx)
 }

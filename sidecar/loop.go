@@ -102,10 +102,11 @@ func (l *loop) turn(ctx context.Context, d *declared) (next job.Time, err error)
 	m.Attach(l.sessions.current.Load())
 	l.runner.collect(m)
 	if m.View != nil {
-		now, _ := m.Session.Clock.Now()
-		self, _ := l.self(d)
 		m.View.Members.CallsFail(!l.runner.suspicion.Idle())
-		err = m.Update(ctx, d.Declaration, self, now)
+		err = m.Update(ctx, d.Declaration, func() job.Member {
+			self, _ := l.self(d)
+			return self
+		})
 	}
 	if m.State != coord.Joined || m.View == nil || m.View.Plan() == nil {
 		l.leader.Resign()
@@ -123,8 +124,7 @@ func (l *loop) turn(ctx context.Context, d *declared) (next job.Time, err error)
 	if m.View.Plan() == nil || m.View.Control() == nil {
 		return next, err
 	}
-	self, _ := l.self(d)
-	due, errRun := l.runner.run(ctx, m, able(m, &self))
+	due, errRun := l.runner.run(ctx, m, l.able(d))
 	if d.withdrawn && l.isIdle() {
 		l.wake()
 	}
@@ -161,9 +161,7 @@ func (l *loop) self(d *declared) (self job.Member, changes job.Time) {
 	now, skewed := m.Session.Clock.Now()
 	self, changes = d.member, job.Never
 	self.Label, self.Release = l.cfg.Label, l.version
-	self.State = job.Condition{
-		Draining: d.withdrawn || l.draining.isReached(), Damaged: m.View.Damage() != nil, Disabled: d.Disabled, Skewed: skewed, AppDown: d.app.down() != "",
-	}.State()
+	self.State = l.state(d, skewed)
 	self.Twin, self.Calls, self.Reason = m.View.Members.Roster().Twin(m.Session.ID()), suspicion.State, suspicion.Reason()
 	self.Reason = cmp.Or(l.reasonFor(self.State, d), self.Reason)
 	if suspicion.Until > now {
@@ -185,6 +183,12 @@ func (l *loop) self(d *declared) (self job.Member, changes job.Time) {
 	return self, changes
 }
 
+func (l *loop) state(d *declared, skewed bool) job.MemberState {
+	return job.Condition{
+		Draining: d.withdrawn || l.draining.isReached(), Damaged: l.membership.View.Damage() != nil, Disabled: d.Disabled, Skewed: skewed, AppDown: d.app.down() != "",
+	}.State()
+}
+
 // reasonFor tells an operator why this instance is in a state, where the state's name does not.
 func (l *loop) reasonFor(state job.MemberState, d *declared) string {
 	// Each new text is a write, and errors vary, so an outage keeps its first.
@@ -203,8 +207,10 @@ func (l *loop) reasonFor(state job.MemberState, d *declared) string {
 }
 
 // able reports whether this instance may act on the shards that the plan gives it.
-func able(m *coord.Membership, self *job.Member) bool {
-	return m.State == coord.Joined && self.State == job.Ready && !m.View.Control().Moved() && m.View.Members.Roster().MayAct(m.Session.ID(), m.View.Plan())
+func (l *loop) able(d *declared) bool {
+	m := l.membership
+	_, skewed := m.Session.Clock.Now()
+	return m.State == coord.Joined && l.state(d, skewed) == job.Ready && !m.View.Control().Moved() && m.View.Members.Roster().MayAct(m.Session.ID(), m.View.Plan())
 }
 
 // noteIdle tells a drain when the loop has nothing left to wait for.

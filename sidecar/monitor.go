@@ -21,6 +21,8 @@ import (
 const (
 	// diagnosisInterval spaces out diagnoses, which look at every shard.
 	diagnosisInterval = 2 * time.Second
+	// diagnosisSlack is how long one that is owed may wait for a turn that comes anyway.
+	diagnosisSlack = time.Second
 	// alertAfter is how long a cause must last before ALERT_URL is told.
 	alertAfter = 4 * time.Second
 )
@@ -77,7 +79,7 @@ func (mon *monitor) observe(ctx context.Context, o *observation) job.Time {
 	}
 	o.runner.endedLate = 0
 	if next := mon.diagnosed.Add(diagnosisInterval); next > now && mon.diagnosed <= now && o.unserved() == (mon.overdue.since != 0 && mon.overdue.relief == 0) {
-		return next
+		return next.Add(diagnosisSlack)
 	}
 
 	facts := &health.Facts{

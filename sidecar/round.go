@@ -197,8 +197,8 @@ func (rd *round) commit(ctx context.Context) error {
 	start := time.Now()
 	for _, c := range rd.claims {
 		// A call that has a start time must have nothing left to read by then.
-		if filled := c.Call.Call; c.Given != nil && !c.NotAfter.IsZero() {
-			if _, failed := r.fill(ctx, &filled); !failed {
+		if c.Given != nil && !c.NotAfter.IsZero() {
+			if filled, _ := r.fill(ctx, c.Call.Call); filled != nil {
 				c.Children, c.Signals, c.Given = filled.Children, filled.Signals, nil
 			}
 		}

@@ -64,33 +64,38 @@ func newRunner(sv *services, s *sessions, log *jobLog, declared func() *declared
 // send runs on the dispatcher's goroutines.
 func (r *runner) send(ctx context.Context, c *job.Call) job.Answer {
 	d := r.declared()
-	call := *c
-	if call.Given != nil {
-		if answer, failed := r.fill(ctx, &call); failed {
+	if c.Given != nil {
+		filled, answer := r.fill(ctx, *c)
+		if filled == nil {
 			return answer
 		}
+		c = filled
 	}
 	if ctx.Err() != nil {
 		return job.Answer{Kind: job.NotSent}
 	}
 	r.log.calling(c)
-	answer := r.client.Send(ctx, &d.Target, call)
+	answer := r.client.Send(ctx, &d.Target, *c)
 	if answer.Kind == job.NotSent && ctx.Err() == nil {
 		d.app.refused(answer.Text)
 	}
 	return answer
 }
 
-// fill gives a step what it has waited for. If that fails, the answer stands for the call's.
-func (r *runner) fill(ctx context.Context, c *job.Call) (_ job.Answer, failed bool) {
+// fill returns a step's call with what the step has waited for. If that cannot be
+// read, it returns nil and an answer that stands for the call's.
+func (r *runner) fill(ctx context.Context, c job.Call) (*job.Call, job.Answer) {
 	err := registry.ErrDisconnected
 	if session := r.sessions.current.Load(); session != nil {
-		err = workflow.Fill(ctx, session.Inspect(c.Job).Family(c.RunID), c, webhook.PayloadSize)
+		err = workflow.Fill(ctx, session.Inspect(c.Job).Family(c.RunID), &c, webhook.PayloadSize)
 	}
-	if errors.Is(err, coord.ErrConflict) || errors.Is(err, coord.ErrDamaged) {
-		return job.Answer{Kind: job.Retry, Text: "what the step waited for cannot be read: " + err.Error(), Wait: c.Backoff.Wait(0, 0)}, true
+	switch {
+	case errors.Is(err, coord.ErrConflict) || errors.Is(err, coord.ErrDamaged):
+		return nil, job.Answer{Kind: job.Retry, Text: "what the step waited for cannot be read: " + err.Error(), Wait: c.Backoff.Wait(0, 0)}
+	case err != nil:
+		return nil, job.Answer{Kind: job.NotSent}
 	}
-	return job.Answer{Kind: job.NotSent}, err != nil
+	return &c, job.Answer{}
 }
 
 // any reports whether some shard or task that this instance has in hand matches.

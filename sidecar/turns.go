@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/alitto/pond/v2"
+
+	"github.com/shardcar/shardcar/internal/heap"
 )
 
 // maxWorkers bounds the turns that are under way at once. A turn needs a deep
@@ -30,9 +32,10 @@ type turns struct {
 func (t *turns) start(ctx context.Context, workers pond.Pool, step func(context.Context) time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.workers, t.timer, t.asked = workers, time.AfterFunc(0, t.ask), true
+	t.workers, t.timer = workers, time.AfterFunc(0, t.ask)
 	t.take = func() {
 		defer t.taking.Done()
+		heap.GrowStack()
 		for ctx.Err() == nil && t.begin() {
 			if t.timer.Reset(step(ctx)); workers.WaitingTasks() > 0 {
 				t.giveWay()

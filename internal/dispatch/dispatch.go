@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardcar/shardcar/internal/heap"
 	"github.com/shardcar/shardcar/internal/job"
 )
 
@@ -268,6 +269,7 @@ func (d *Dispatcher) fillSlots() {
 			if staggered {
 				done = d.stagger.wait(c.ctx)
 			}
+			heap.GrowStack()
 			next := d.call(c)
 			// Going on to the next call saves growing another stack.
 			for done(); next != nil; {

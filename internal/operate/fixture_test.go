@@ -56,7 +56,7 @@ func newFixture(t *testing.T, settings ...string) *fixture {
 	f.view = f.member.View
 	self := cfg.Jobs[0].Member()
 	self.State = job.Ready
-	f.must(f.member.Update(t.Context(), &cfg.Jobs[0], self, job.At(time.Now())))
+	f.must(f.member.Update(t.Context(), &cfg.Jobs[0], func() job.Member { return self }))
 	f.lead()
 	return f
 }

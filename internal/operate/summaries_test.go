@@ -23,7 +23,7 @@ func (f *fixture) addJobs() {
 		f.must(err)
 		member := coord.NewMembership(cfg.Jobs[0].Name, slog.New(slog.DiscardHandler), func() {})
 		member.Attach(f.leader)
-		f.must(member.Update(f.t.Context(), &cfg.Jobs[0], cfg.Jobs[0].Member(), job.At(time.Now())))
+		f.must(member.Update(f.t.Context(), &cfg.Jobs[0], cfg.Jobs[0].Member))
 	}
 }
 

@@ -145,14 +145,12 @@ func (p *Pruner) Run(ctx context.Context) {
 	var copier sync.WaitGroup
 	defer copier.Wait()
 	copier.Go(func() { p.copier.Run(ctx) })
-	// The pace bounds the load on ZooKeeper, yet gets round every job in half a minute.
-	pace := min(40*time.Millisecond, 30*time.Second/time.Duration(max(p.options.Jobs, 1)))
 	var next time.Time
 	for j, ok := p.queue.Pop(ctx); ok; j, ok = p.queue.Pop(ctx) {
 		if j.resigned.Load() {
 			continue
 		}
-		next = time.Now().Add(max(0, time.Until(next)) + pace)
+		next = time.Now().Add(max(0, time.Until(next)) + p.pace())
 		if err := p.tidy(ctx, j); err != nil && ctx.Err() == nil {
 			p.failed(j, err)
 		}
@@ -160,6 +158,15 @@ func (p *Pruner) Run(ctx context.Context) {
 			history.Sleep(ctx, ahead)
 		}
 	}
+}
+
+// pace is the time from one job to the next. However many instances share the leading,
+// together they tidy 25 jobs a second, or as many as get round all jobs in half a minute.
+func (p *Pruner) pace() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	led := max(len(p.jobs), 1)
+	return min(40*time.Millisecond*time.Duration(max(p.options.Jobs, led)), 30*time.Second) / time.Duration(led)
 }
 
 // failed tries again if that may help, and otherwise waits for the next change.
