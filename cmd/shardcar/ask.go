@@ -125,7 +125,13 @@ func (c *cli) ask(ctx context.Context, client *api.Client, name string, verb api
 	if action.DryRun {
 		return res, nil
 	}
-	if how.wait && verb == api.Rerun && receipt.Progress == nil && receipt.Runs > 0 {
+	if how.wait && verb == api.Rerun && receipt.Progress == nil {
+		// Either this is a task job, or no run matched. A task job may have gaps that cannot be rerun.
+		if receipt.Runs == 0 {
+			if status, err := jobOverview(ctx, client, name); err != nil || status.Tasks == nil {
+				return res, err
+			}
+		}
 		return res, c.awaitTaskGaps(ctx, client, name, api.AuditQuery{From: cmp.Or(action.At, action.From), To: cmp.Or(action.At, action.To)})
 	}
 	if !how.wait || receipt.Progress == nil {

@@ -43,7 +43,7 @@ func (a *auditor) auditTasks(ctx context.Context, client *api.Client, name strin
 
 func findTasks(ctx context.Context, client *api.Client, name string, query api.AuditQuery) (*taskFindings, error) {
 	// A task that ends between the two questions is then seen twice, and never missed.
-	status, err := client.Job(ctx, name, api.ShardQuery{Page: api.Page{Limit: 1}})
+	status, err := jobOverview(ctx, client, name)
 	if err != nil {
 		return nil, err
 	}

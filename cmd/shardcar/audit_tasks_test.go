@@ -60,3 +60,16 @@ func TestTheAuditOfATaskJobSaysNoGapsOnlyIfThereAreNone(t *testing.T) {
 		}
 	}
 }
+
+func TestARerunThatLeavesOutEveryGapOfATaskJobDoesNotExit0(t *testing.T) {
+	nothing, tasks := api.Receipt{Message: "nothing to rerun"}, withTasks(api.TaskCounts{})
+	gap, forgotten := taskAudit("", "order-7"), api.Errorf(api.NotFound, "no such task")
+	_, environ := scripted(t, nothing, tasks, tasks, gap, forgotten, tasks, gap)
+	shardcar(t, environ, "rerun", "expire", "--wait").expect(1, "Done: 1 gap left.")
+
+	_, environ = scripted(t, nothing, tasks, tasks, taskAudit(""), tasks, taskAudit(""))
+	shardcar(t, environ, "rerun", "expire", "--wait").expect(0, "Done: 0 gaps left.")
+
+	_, environ = scripted(t, nothing, api.JobStatus{})
+	same(t, shardcar(t, environ, "rerun", "billing", "--wait").expect(0).out, "nothing to rerun\n")
+}

@@ -111,7 +111,7 @@ edit outlasts the next deploy.`,
 }
 
 func (c *cli) listSettings(ctx context.Context, client *api.Client, name string) error {
-	status, err := client.Job(ctx, name, api.ShardQuery{Page: api.Page{Limit: 1}})
+	status, err := jobOverview(ctx, client, name)
 	if err != nil {
 		return err
 	}

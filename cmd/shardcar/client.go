@@ -99,7 +99,7 @@ func (c *cli) complete(ctx context.Context, params, args []string, typed string)
 		for _, j := range list.Jobs {
 			words = append(words, j.Name)
 		}
-	} else if status, _ := client.Job(ctx, args[0], api.ShardQuery{Page: api.Page{Limit: 1}}); params[1] != "INSTANCE" {
+	} else if status, _ := jobOverview(ctx, client, args[0]); params[1] != "INSTANCE" {
 		for key := range maps.Keys(status.Settings) {
 			words = append(words, key+"=")
 		}
@@ -136,6 +136,11 @@ func gather[T any](limit, size int, read func(api.Page) (entries []T, next strin
 			return all, next, err
 		}
 	}
+}
+
+// jobOverview reads a job's status with as few of its shards as the API allows.
+func jobOverview(ctx context.Context, client *api.Client, name string) (api.JobStatus, error) {
+	return client.Job(ctx, name, api.ShardQuery{Page: api.Page{Limit: 1}})
 }
 
 // jobsPage is small, since the sidecar reads every shard of a page's jobs within one deadline.

@@ -72,7 +72,7 @@ func (c *cli) readLocalTimes(ctx context.Context, client *api.Client, args []str
 	if len(c.localTimes) == 0 {
 		return nil
 	}
-	status, err := client.Job(ctx, args[0], api.ShardQuery{Page: api.Page{Limit: 1}})
+	status, err := jobOverview(ctx, client, args[0])
 	if err != nil {
 		return err
 	}
