@@ -241,11 +241,22 @@ func TestNoMessageHoldsASecret(t *testing.T) {
 		"JOBS_FILE=" + file(t, "jobs:\n- name: a\n  url: s3cret\n  headers: [s3cret]\n  bodi: s3cret\n- s3cret"),
 		"JOBS_FILE=" + file(t, "jobs:\n- name: a\n  body: *s3cret"),
 		"JOBS_FILE=" + file(t, "jobs:\n- name: a\n  body: !s3cret"),
+		"TOKEN_FILE=s3cret", "POSTGRES_DSN_FILE=postgres://shop:s3cret@db/shop", "ZK_TLS_KEY_FILE=-----BEGIN PRIVATE KEY-----\ns3cret",
+		"JOB_COMMAND_FILE=/bin/run --key s3cret", "TOKENS_FILE=- {name: a, token: s3cret, role: read}", "JOBS_FILE=jobs: [{name: a, body: s3cret}]",
+		"JOBS_FILE=" + file(t, "jobs:\n- name: a\n  url_file: https://h/s3cret"),
 	} {
 		_, err := Load(env(variable, "LOG_FORMAT=xml"))
 		if err == nil || !strings.Contains(err.Error(), "\n") || strings.Contains(err.Error(), marker) {
 			t.Errorf("%q gives: %v", variable, err)
 		}
+	}
+}
+
+func TestAMissingFileIsNamed(t *testing.T) {
+	for _, variable := range []string{"TOKEN_FILE=/missing/api-token", "JOB_URL_FILE=./missing.txt", "TOKENS_FILE=missing.yml", "JOBS_FILE=missing/jobs.yaml"} {
+		name, path, _ := strings.Cut(variable, "=")
+		_, err := Load(env(variable))
+		mentions(t, err, fmt.Sprintf("%s=%q: cannot read the file", name, path))
 	}
 }
 

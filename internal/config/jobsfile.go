@@ -33,7 +33,7 @@ type jobsFile struct {
 func readJobsFile(path string, r *report) []*source {
 	data, err := r.files.read(path, maxJobsFile, false)
 	if err != nil {
-		r.refuse(&value{where: envPrefix + "JOBS_FILE", text: path}, "%v", err)
+		r.refuse(&value{where: envPrefix + "JOBS_FILE", text: path, hidden: !looksLikePath(path)}, "%v", err)
 		return nil
 	}
 	return parseJobsFile(path, string(data), r)

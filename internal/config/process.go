@@ -119,7 +119,7 @@ func processSettings() table[process] {
 		doc:   "A bearer token of the API and the console, with the role `operate`. Probes and metrics stay open.",
 		parse: field(checked(validToken), func(p *process) *string { return &p.Token }),
 	}, {
-		key:   "tokens_file",
+		key: "tokens_file", traits: filePath,
 		doc:   "The path of a YAML list of `{name, token, role}`: [tokens with roles](operating.md#tokens-and-roles).",
 		parse: readTokens,
 	}, {
@@ -139,7 +139,7 @@ func processSettings() table[process] {
 		doc:   "How often the registry is read again, in case the news of a change was lost. `0` is off.",
 		parse: field(anyDuration, func(p *process) *time.Duration { return &p.ReconcileInterval }),
 	}, {
-		key:   "jobs_file",
+		key: "jobs_file", traits: filePath,
 		doc:   "The path of a [jobs file](#the-jobs-file).",
 		parse: field(anyText, func(p *process) *string { return &p.jobsFile }),
 	}, {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -40,6 +41,7 @@ const (
 	secret   trait = 1 << iota // never shown
 	fromFile                   // has a _FILE twin
 	address                    // not shown if it may hold a password or a query
+	filePath                   // not shown unless it looks like a path
 	verbatim                   // like freeText, and outer spaces count too
 	freeText                   // quotes and a # may be part of the value, so they are never removed
 	list                       // the jobs file may give a list, which parse gets as JSON
@@ -108,8 +110,7 @@ func (t table[T]) apply(into *T, src *source, r *report) {
 func (s *setting[T]) read(src *source, r *report) *value {
 	v, twin := src.values[s.key], src.values[s.key+fileSuffix]
 	if v != nil {
-		// A private key is hidden wherever it was pasted by mistake.
-		v.hidden = s.is(secret) || s.is(address) && strings.ContainsAny(v.text, "@?#") || strings.Contains(v.text, "PRIVATE KEY")
+		v.hidden = s.hides(v.text)
 		if !s.clean(v, src, r) {
 			delete(src.values, s.key)
 			v = nil
@@ -126,6 +127,7 @@ func (s *setting[T]) read(src *source, r *report) *value {
 	text := trim(string(data))
 	switch {
 	case err != nil:
+		twin.hidden = !looksLikePath(twin.text)
 		r.refuse(twin, "%v", err)
 	case s.is(verbatim):
 		text = strings.TrimRight(string(data), "\r\n")
@@ -136,6 +138,19 @@ func (s *setting[T]) read(src *source, r *report) *value {
 	src.values[s.key] = v
 	return v
 }
+
+// hides reports whether messages must leave out text, which was given for s.
+func (s *setting[T]) hides(text string) bool {
+	return s.is(secret) ||
+		s.is(address) && strings.ContainsAny(text, "@?#") ||
+		s.is(filePath) && !looksLikePath(text) ||
+		strings.Contains(text, "PRIVATE KEY") // wherever it was pasted by mistake
+}
+
+var usualPath = regexp.MustCompile(`^(?:[.~]*/[\w./-]*|[\w./-]+\.ya?ml)$`)
+
+// looksLikePath tells a file's name from its contents, which people give in its place by mistake.
+func looksLikePath(text string) bool { return usualPath.MatchString(tidy(text)) }
 
 // clean removes from v what cannot be meant, refuses what may or may not be, and
 // reports whether a value is left.
