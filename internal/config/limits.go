@@ -19,15 +19,14 @@ const (
 var errRate = errors.New("must be calls and a period, such as 5/s, 100/1m or 1000/h")
 
 func parseRate(text string) (job.Rate, error) {
-	calls, period, found := strings.Cut(strings.ToLower(strings.Join(strings.Fields(text), "")), "/")
+	calls, period, _ := strings.Cut(strings.ToLower(strings.Join(strings.Fields(text), "")), "/")
 	n, err := parseInt(calls, 1, 1_000_000_000)
-	if !found || err != nil {
+	if err != nil || period == "" {
 		return job.Rate{}, errRate
 	}
-	for unit, words := range map[string]string{"1s": "s sec second", "1m": "m min minute", "1h": "h hr hour", "1d": "d day"} {
-		if strings.Contains(" "+words+" ", " "+period+" ") {
-			period = unit
-		}
+	switch period {
+	case "s", "sec", "second", "m", "min", "minute", "h", "hr", "hour", "d", "day":
+		period = "1" + period[:1]
 	}
 	per, err := parseDuration(period, time.Second, maxDuration)
 	switch {

@@ -13,3 +13,8 @@ func TestARateIsReadAsPeopleWriteIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARateWithoutAPeriodAsksForOne(t *testing.T) {
+	_, err := parseRate("5/")
+	mentions(t, err, "must be calls and a period")
+}
