@@ -30,8 +30,14 @@ func ParseURL(text string) (*url.URL, error) {
 		address.User == nil && address.Path == "" && strings.Contains(address.RawQuery, "@") {
 		return nil, notURL
 	}
-	if _, err := url.ParseQuery(address.RawQuery); err != nil {
+	options, err := url.ParseQuery(address.RawQuery)
+	if err != nil {
 		return nil, errors.New("has options that cannot be read; join them with &, and percent-encode any of ; & % in a value")
+	}
+	for name := range options {
+		if strings.Contains(name, "@") { // the rest of a password with a ? in it, which CheckVariables would quote
+			return nil, notURL
+		}
 	}
 	for host := range strings.SplitSeq(hosts, ",") {
 		one, err := url.Parse("//" + host)

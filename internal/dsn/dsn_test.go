@@ -23,12 +23,14 @@ func TestPostgresTakesBothFormsAndLooksForThePrimary(t *testing.T) {
 
 func TestPostgresRefusalsHoldNoPassword(t *testing.T) {
 	for text, want := range map[string]string{
-		"postgres://shop:mar/ker@db/orders":                "percent-encode",
-		"mysql://shop:marker@db/orders":                    "must start with postgres://",
-		"jdbc:postgresql://db/orders?password=marker":      "not a URL like postgres://",
-		"postgres://shop:marker@db/orders?sslmode=maybe":   "does not take",
-		"postgres://shop:marker@db/orders?pool_max_conns=": "pool_max_conns",
-		"host=db password='marker":                         "does not take",
+		"postgres://shop:mar/ker@db/orders":                 "percent-encode",
+		"mysql://shop:marker@db/orders":                     "must start with postgres://",
+		"jdbc:postgresql://db/orders?password=marker":       "not a URL like postgres://",
+		"postgres://shop:marker@db/orders?sslmode=maybe":    "does not take",
+		"postgres://shop:marker@db/orders?pool_max_conns=":  "pool_max_conns",
+		"postgres://shop:m@r?ker@db/orders?sslmode=disable": "percent-encode",
+		"postgres://shop:12/mar?ker@db/orders":              "percent-encode",
+		"host=db password='marker":                          "does not take",
 	} {
 		if _, err := Postgres(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "ker") || strings.Contains(err.Error(), "mysql") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
