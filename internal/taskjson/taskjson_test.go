@@ -45,6 +45,7 @@ func TestABadRequestIsRefusedByName(t *testing.T) {
 		`{"key": 7}`: "in quotes", `{"key": ""}`: "is empty", `{"key": "\ud83d"}`: "surrogate",
 		`{"id": "x"}`: `give the task a "key"`, `{"priority": 0}`: "from 1 (first) to 5", `{"priority": "high"}`: "from 1 (first) to 5",
 		`{"after": 30}`: `such as "10s"`, `{"after": "-1s"}`: `such as "10s"`, `{"after": "1 30s"}`: `such as "10s"`, `{"after": "99999w"}`: "100 years",
+		`{"after": ""}`: "is empty", `{"after": "\n"}`: "is empty", `{"after": " \t\u00a0"}`: "is empty",
 		`{"at": ""}`: "is empty", `{"at": 1799978400}`: "must be a time", `{"at": "0001-01-01T00:00:00Z"}`: "1970",
 		`{"at": "2027-01-15T02:00:00"}`: "no offset", `{"at": "2027-01-15"}`: "no offset",
 		`{"after": "0s", "cron": "@daily"}`: "one kind of time", `{"timeZone": "UTC"}`: `only with "cron"`,

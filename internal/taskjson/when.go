@@ -23,7 +23,7 @@ func (o object) when(r *job.TaskRequest) error {
 	for _, name := range [...]string{"at", "after", "cron"} {
 		switch {
 		case !o.has(name):
-		case strings.Trim(string(o[name]), `" `) == "":
+		case isBlank(o[name]):
 			empty = name
 		case given != "":
 			return fmt.Errorf(`%q and %q are both given, but a task has one kind of time: "at", "after" or "cron"`, given, name)
@@ -51,6 +51,12 @@ func (o object) when(r *job.TaskRequest) error {
 		err = fmt.Errorf("%q is empty; leave it out to run the task now", empty)
 	}
 	return err
+}
+
+// isBlank reports whether value is a string with nothing but spaces or line breaks in it.
+func isBlank(value json.RawMessage) bool {
+	var text string
+	return json.Unmarshal(value, &text) == nil && strings.TrimSpace(text) == ""
 }
 
 func parseAt(value json.RawMessage) (job.Time, error) {
