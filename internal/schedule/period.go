@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/xhit/go-str2duration/v2"
 	"golang.org/x/text/unicode/norm"
@@ -88,9 +89,20 @@ func parseAbsolute(text string, location *time.Location) (Period, error) {
 	return Period{}, errNoTime
 }
 
+// besideUnit matches the spaces in "1h 30m" and "30 s", but not the one in "1 30s".
+var besideUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
+
+// ParseDuration reads a duration such as 90s, 1h 30m or 7D. It may be negative.
+func ParseDuration(text string) (time.Duration, error) {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		text = besideUnit.ReplaceAllString(text, "$1")
+	}
+	return str2duration.ParseDuration(strings.ToLower(text))
+}
+
 func parseAgo(text string) (time.Duration, bool) {
 	text = strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-")
-	ago, err := str2duration.ParseDuration(text)
+	ago, err := ParseDuration(text)
 	return ago, text == "now" || err == nil && ago >= 0 && !strings.HasPrefix(text, "+")
 }
 

@@ -35,7 +35,7 @@ func TestEverySpellingWithOneReadingGivesTheSameTime(t *testing.T) {
 		"2027-01-14T16:00:00Z 2027-01-15T15:59:59.999Z": {"today"}, // it is the 15th in Shanghai
 		"2027-01-13T16:00:00Z 2027-01-14T15:59:59.999Z": {"Yesterday"},
 		"2027-01-14T19:00:00Z":                          {"now"},
-		"2027-01-07T19:00:00Z":                          {" 7D ago", "168h", "-7d"},
+		"2027-01-07T19:00:00Z":                          {" 7D ago", "168h", "-7d", "6d 24h"},
 	} {
 		for _, text := range spellings {
 			if got, err := periodIn(t, "Asia/Shanghai", text); got != want || err != nil {

@@ -1,4 +1,5 @@
 // Package schedule turns a cron expression and a time zone into fire times.
+// It also reads times and durations as people type them.
 //
 // An expression becomes a calendar, which is a set of wall-clock readings and
 // knows nothing of zones. A zone then says at which instants those readings

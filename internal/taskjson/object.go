@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -50,7 +49,7 @@ func checkUTF8(what string, data []byte) error {
 // differ only in letter case their known spelling, as the other routes do.
 func (o object) only(what string, known ...string) error {
 	var others []string
-	for name := range maps.Keys(o) {
+	for name := range o {
 		if !slices.Contains(known, name) {
 			others = append(others, name)
 		}

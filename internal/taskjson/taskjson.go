@@ -4,6 +4,7 @@ package taskjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func ReadSignal(body []byte, toShards bool) (signal Signal, err error) {
 	signal.ID, errID = fields.text("id", maxID)
 	signal.Input, errInput = fields.input(job.MaxSignalInput)
 	signal.Shards = fields["shards"]
-	return signal, first(errName, errID, errInput)
+	return signal, cmp.Or(errName, errID, errInput)
 }
 
 // CheckKey says why text cannot be a task's key.
@@ -169,15 +170,6 @@ func (o object) request() (r job.TaskRequest, err error) {
 	if o.has("priority") && (json.Unmarshal(o["priority"], &r.Priority) != nil || r.Priority < job.FirstPriority || r.Priority > job.LastPriority) {
 		errPriority = fmt.Errorf(`"priority" must be a whole number from %d (first) to %d, not %s`, job.FirstPriority, job.LastPriority, excerpt(o["priority"]))
 	}
-	err = first(errKey, errID, errInput, errPriority, o.when(&r))
+	err = cmp.Or(errKey, errID, errInput, errPriority, o.when(&r))
 	return r, err
-}
-
-func first(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
-
-	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/shardcar/shardcar/internal/job"
 	"github.com/shardcar/shardcar/internal/schedule"
@@ -78,9 +75,6 @@ func parseAt(value json.RawMessage) (job.Time, error) {
 	return job.At(at.Add(time.Millisecond - 1)), nil // rounded up, since a task is never early
 }
 
-// besideUnit matches the spaces in "1h 30m" and "30 s", but not the one in "1 30s".
-var besideUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
-
 // After reads the value of an "after", in whole milliseconds. Null and "" are none.
 func After(value json.RawMessage) (wait time.Duration, given bool, err error) {
 	if isNull(value) {
@@ -91,10 +85,7 @@ func After(value json.RawMessage) (wait time.Duration, given bool, err error) {
 		if text = strings.TrimSpace(text); text == "" {
 			return 0, false, nil
 		}
-		if strings.Contains(text, " ") {
-			text = besideUnit.ReplaceAllString(text, "$1")
-		}
-		wait, err = str2duration.ParseDuration(strings.ToLower(text))
+		wait, err = schedule.ParseDuration(text)
 	}
 	if err != nil || wait < 0 || wait > maxAfter {
 		return 0, false, fmt.Errorf(`"after" must be a duration such as "10s", "1h30m" or "3d", from 0 to 100 years, not %s`, excerpt(value))
