@@ -22,6 +22,8 @@ type Mail struct {
 	Subject            string
 }
 
+const maxAlertLine = 200 // bytes
+
 func alertSettings() table[process] {
 	return table[process]{{
 		key: "alert_url", traits: guarded,
@@ -38,7 +40,7 @@ func alertSettings() table[process] {
 	}, {
 		key:   "alert_keyword",
 		doc:   "Starts every alert, for a robot that takes only messages with its keyword.",
-		parse: field(checked(validLine), func(p *process) *string { return &p.AlertKeyword }),
+		parse: field(oneLine(maxAlertLine), func(p *process) *string { return &p.AlertKeyword }),
 	}, {
 		key:   "alert_email_to",
 		doc:   "Who gets [alerts by e-mail](monitoring.md#alerts-by-e-mail), separated by commas: `ops@example.com, Ana <ana@example.com>`.",
@@ -58,7 +60,7 @@ func alertSettings() table[process] {
 	}, {
 		key: "alert_email_subject", unset: "the alert's first line",
 		doc:   "A fixed subject.",
-		parse: field(checked(validLine), func(p *process) *string { return &p.Mail.Subject }),
+		parse: field(oneLine(maxAlertLine), func(p *process) *string { return &p.Mail.Subject }),
 	}, {
 		key: "smtp_server", traits: address,
 		doc:   "The mail server, as `host:port`. The port is 587 if left out.",
@@ -77,7 +79,7 @@ func alertSettings() table[process] {
 	}, {
 		key:   "smtp_username",
 		doc:   "The account, if the server wants one.",
-		parse: field(checked(validLine), func(p *process) *string { return &p.Mail.Username }),
+		parse: field(oneLine(maxAlertLine), func(p *process) *string { return &p.Mail.Username }),
 	}, {
 		key: "smtp_password", traits: guarded | freeText, ifMeant: "put it in the file that SHARDCAR_SMTP_PASSWORD_FILE names",
 		doc:   "Its password. Except on loopback, it is sent only over TLS.",
@@ -88,7 +90,7 @@ func alertSettings() table[process] {
 func (p *process) checkAlertURL(src *source, r *report) {
 	p.AlertFormat = cmp.Or(p.AlertFormat, alertFormatOf(p.AlertURL))
 	switch {
-	case !src.has("alert_dingtalk_secret") || !src.sound("alert_url", "alert_format"):
+	case !src.has("alert_dingtalk_secret") || !src.valid("alert_url", "alert_format"):
 	case !src.has("alert_url"):
 		r.refuse(src.at("alert_url"), "is required with %s", src.spell("alert_dingtalk_secret"))
 	case p.AlertFormat == "json" && !src.has("alert_format"): // a relay, or a private DingTalk
@@ -145,13 +147,6 @@ func (p *process) checkMail(src *source, r *report) {
 	if m.TLS == "none" && m.Password != "" && m.Server != "" && !isLoopback(m.Server) {
 		r.refuse(src.at("smtp_tls"), "would send %s unencrypted; use tls or starttls, or a relay that needs no password", src.spell("smtp_password"))
 	}
-}
-
-func validLine(text string) error {
-	if len(text) > 200 || strings.ContainsFunc(text, unicode.IsControl) {
-		return errors.New("must be one line of at most 200 bytes")
-	}
-	return nil
 }
 
 func parseMailServer(text string) (string, error) {

@@ -35,7 +35,7 @@ func declareAll(sources []*source, p *process, r *report) []job.Declaration {
 		d.checkDefinition(src, r)
 		d.checkTaskTarget(p, src, r)
 		d.checkPlacement(src, r)
-		d.aim(p, src, r)
+		d.completeTarget(p, src, r)
 		d.checkCall(p, src, r)
 		d.checkFires(src, r)
 		zone.check(&d, src, r)
@@ -44,13 +44,12 @@ func declareAll(sources []*source, p *process, r *report) []job.Declaration {
 			r.refuse(src.at("name"), "is required: every job needs a name")
 		case origins[d.Name] != nil:
 			r.refuse(src.at("name"), "another job has this name: see %s", origins[d.Name].at("name").where)
-		case src.sound("name"):
+		case src.valid("name"):
 			jobs, origins[d.Name] = append(jobs, d.Declaration), src
 			paths += len(fmt.Sprintf("%s/%s/%s/instances/%s@-@%016x", p.ZooKeeper.Chroot, p.Namespace, d.Name, p.Instance, 0))
 		}
 	}
 	checkChains(jobs, origins, r)
-	checkThenTargets(jobs, origins, r)
 	if paths > maxEphemeralPaths && p.ZooKeeper.Servers != nil {
 		r.problems = append(r.problems, fmt.Sprintf("the ephemeral paths of these jobs take %s bytes, over the limit of %d KiB that ZooKeeper can "+
 			"safely delete at once; shorten the names of the namespace, the instance or the jobs, or split the jobs between sidecars",
@@ -75,7 +74,7 @@ func (d *draft) checkDefinition(src *source, r *report) {
 		usualMaxWait = job.DefaultTaskRetryLimit
 	}
 	switch {
-	case d.RetryWait <= d.RetryMaxWait || !src.sound("retry_wait", "retry_max_wait"):
+	case d.RetryWait <= d.RetryMaxWait || !src.valid("retry_wait", "retry_max_wait"):
 	case !src.has("retry_max_wait") && d.RetryMaxWait.D() == usualMaxWait:
 		d.RetryMaxWait = d.RetryWait
 	case !src.has("retry_wait") && d.RetryWait.D() == defaultRetryWait:
@@ -91,22 +90,22 @@ func (d *draft) checkCall(p *process, src *source, r *report) {
 	if !src.has(key) {
 		key = "method"
 	}
-	if src.has(key) && src.sound(key, "parameter", "shard_parameters") && p.rules.ContextFits != nil && !p.rules.ContextFits(&d.Declaration, p.Instance) {
+	if src.has(key) && src.valid(key, "parameter", "shard_parameters") && p.rules.ContextFits != nil && !p.rules.ContextFits(&d.Declaration, p.Instance) {
 		r.refuse(src.at(key), "makes the job rely on the shardingContext header, but its parameters take the request's headers past the limit of 8,192 bytes; shorten them")
 	}
 }
 
 func (d *draft) checkFires(src *source, r *report) {
-	if d.Cron != "" && src.sound("cron", "time_zone") && len(NextFires(&d.Definition, job.At(time.Now()), 1)) == 0 {
+	if d.Cron != "" && src.valid("cron", "time_zone") && len(NextFires(&d.Definition, job.At(time.Now()), 1)) == 0 {
 		r.warn(src.at("cron"), "never fires from now on, so the job runs only when triggered")
 	}
 }
 
-// checkChains walks THEN depth first, looking for cycles.
+// checkChains walks THEN depth first, looking for cycles and for task jobs, which have no fires.
 func checkChains(jobs []job.Declaration, origins map[string]*source, r *report) {
-	then := make(map[string][]string, len(jobs))
+	byName := make(map[string]*job.Declaration, len(jobs))
 	for i := range jobs {
-		then[jobs[i].Name] = jobs[i].Then
+		byName[jobs[i].Name] = &jobs[i]
 	}
 	var (
 		path   []string
@@ -118,13 +117,15 @@ func checkChains(jobs []job.Declaration, origins map[string]*source, r *report) 
 			return
 		}
 		path, onPath[name] = append(path, name), true
-		for _, next := range then[name] {
+		for _, next := range byName[name].Then {
 			switch src := origins[name]; {
 			case origins[next] == nil:
 				r.warn(src.at("then"), "no job %s is declared here; another service in the namespace must declare it", quote(next))
+			case byName[next].Tasks && src.valid("then"):
+				r.refuse(src.at("then"), "%s is a task job, which has no fires; let a run spawn its tasks instead", quote(next))
 			case !onPath[next]:
 				walk(next)
-			case src.sound("then"):
+			case src.valid("then"):
 				refuseCycle(src, path[slices.Index(path, next):], r)
 			}
 		}

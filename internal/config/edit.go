@@ -43,7 +43,7 @@ func Edit(name string, def job.Definition, settings map[string]string) (job.Defi
 	d.ShardParameters, d.Then = maps.Clone(def.ShardParameters), slices.Clone(def.Then)
 	known.only(keys...).apply(&d, src, &r)
 	d.checkDefinition(src, &r)
-	if src.has("cron") && src.sound("cron", "time_zone", "start_at") && len(NextFires(&d.Definition, job.At(time.Now()), 1)) == 0 {
+	if src.has("cron") && src.valid("cron", "time_zone", "start_at") && len(NextFires(&d.Definition, job.At(time.Now()), 1)) == 0 {
 		r.refuse(src.at("cron"), "never fires from now on; for a job that runs only when triggered, leave it empty")
 	}
 	if slices.Contains(d.Then, name) {
@@ -61,10 +61,8 @@ func NextFires(def *job.Definition, now job.Time, n int) (fires []time.Time) {
 	if def.Cron == "" || err != nil {
 		return nil
 	}
-	for at := max(now, def.StartAt-1).UTC(); len(fires) < n; fires = append(fires, at.UTC()) {
-		if at = s.Next(at); at.IsZero() {
-			break
-		}
+	for at := s.Next(max(now, def.StartAt-1).UTC()); !at.IsZero() && len(fires) < n; at = s.Next(at) {
+		fires = append(fires, at)
 	}
 	return fires
 }

@@ -184,7 +184,7 @@ func (f *jobsFile) job(node *yaml.Node) *source {
 
 		shapes := s.traits
 		if key != s.key {
-			shapes = 0 // a twin is a path
+			shapes = 0 // a key that ends in _file takes a path
 		}
 		text, err := f.flatten(m.value, shapes)
 		if err != nil {

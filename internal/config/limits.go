@@ -6,15 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-const (
-	maxRate  = 100_000 // calls in a second
-	maxLabel = 256     // bytes
-)
+const maxRate = 100_000 // calls in a second
 
 var errRate = errors.New("must be calls and a period, such as 5/s, 100/1m or 1000/h")
 
@@ -47,17 +43,10 @@ func formatRate(r job.Rate) string {
 
 func parseClusterConcurrency(text string) (int, error) { return parseInt(text, 1, job.MaxShards) }
 
-func validLabel(text string) error {
-	if len(text) > maxLabel || strings.ContainsFunc(text, unicode.IsControl) {
-		return fmt.Errorf("must be one line of at most %d bytes", maxLabel)
-	}
-	return nil
-}
-
 // checkPlacement refuses one half of the app's own strategy without the other.
 func (d *draft) checkPlacement(src *source, r *report) {
 	switch {
-	case !src.sound("strategy", "assign_path") || d.Tasks:
+	case !src.valid("strategy", "assign_path") || d.Tasks:
 	case d.Strategy == job.App && d.assignPath == "":
 		r.refuse(src.at("strategy"), "needs %s, where the app deals the shards", src.spell("assign_path"))
 	case d.Strategy != job.App && d.assignPath != "":

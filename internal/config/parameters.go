@@ -85,7 +85,7 @@ func checkParameters(shape *job.Shape, src *source, r *report) {
 			key = "shard_parameters"
 		}
 		size += own
-		if last := slices.Max(slices.Collect(maps.Keys(shape.ShardParameters))); last >= shape.Shards && src.sound("shards", "shard_parameters") {
+		if last := slices.Max(slices.Collect(maps.Keys(shape.ShardParameters))); last >= shape.Shards && src.valid("shards", "shard_parameters") {
 			r.refuse(src.at("shard_parameters"), "item %d is beyond the shard count: %s is %d, and items count from 0", last, src.spell("shards"), shape.Shards)
 		}
 	}

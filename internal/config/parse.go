@@ -5,29 +5,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/xhit/go-str2duration/v2"
 	"golang.org/x/text/width"
+
+	"github.com/shardcar/shardcar/internal/schedule"
 )
 
 // maxDuration keeps every sum and doubling of durations far from overflow.
 const maxDuration = 10 * 365 * 24 * time.Hour
-
-// besideUnit matches the spaces in "1h 30m" and "30 s", but not the one in "1 30s".
-var besideUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
 
 // parseDuration takes zero, for "off", only if least is zero.
 func parseDuration(text string, least, most time.Duration) (time.Duration, error) {
 	if text == "" {
 		return 0, nil
 	}
-	d, err := str2duration.ParseDuration(strings.ToLower(besideUnit.ReplaceAllString(width.Fold.String(text), "$1")))
+	d, err := schedule.ParseDuration(width.Fold.String(text))
 	switch {
 	case err != nil:
 		return 0, errors.New("must be a duration with a unit (ms, s, m, h, d or w), such as 30s, 1h30m or 7d")
@@ -176,6 +173,16 @@ func optional[V any](parse func(string) (V, error)) func(string) (V, error) {
 // checked makes a parser that keeps the text, if there is none or check passes it.
 func checked(check func(string) error) func(string) (string, error) {
 	return optional(func(text string) (string, error) { return text, check(text) })
+}
+
+// oneLine makes a parser for a line of at most limit bytes.
+func oneLine(limit int) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if len(text) > limit || strings.ContainsFunc(text, unicode.IsControl) {
+			return "", fmt.Errorf("must be one line of at most %d bytes", limit)
+		}
+		return text, nil
+	}
 }
 
 func anyText(text string) (string, error) { return text, nil }

@@ -29,7 +29,10 @@ type process struct {
 	tz                     string // the variable TZ
 }
 
-const minSigningKey = 24 // bytes, by Standard Webhooks
+const (
+	minSigningKey = 24  // bytes, by Standard Webhooks
+	maxLabel      = 256 // bytes
+)
 
 func processSettings() table[process] {
 	return slices.Concat(table[process]{{
@@ -89,7 +92,7 @@ func processSettings() table[process] {
 	}, {
 		key: "label", traits: freeText, ifMeant: "leave them out",
 		doc:   "Free text about this instance, such as its zone or size. `status` shows it, and `STRATEGY=app` gets it.",
-		parse: field(checked(validLabel), func(p *process) *string { return &p.Label }),
+		parse: field(oneLine(maxLabel), func(p *process) *string { return &p.Label }),
 	}, {
 		key: "data_dir", def: "./shardcar-data", traits: freeText, ifMeant: "rename the folder",
 		doc:   "Where the embedded registry lives.",
@@ -171,14 +174,14 @@ func loadProcess(env environment, rules Rules, r *report) *process {
 			r.refuse(src.at("instance"), "must be set, since the host name %s won't do: a name %v", quote(p.Instance), err)
 		}
 	}
-	if src.sound("listen") && !src.has("token") && !src.has("tokens_file") && !isLoopback(p.Listen) {
+	if src.valid("listen") && !src.has("token") && !src.has("tokens_file") && !isLoopback(p.Listen) {
 		r.refuse(src.at("listen"), "is not a loopback address, so it requires %s; for probes and metrics alone, use %s",
 			src.spell("token"), src.spell("pod_listen"))
 	}
-	if src.has("tokens_file") && src.sound("tokens_file") && !slices.ContainsFunc(p.Tokens, func(t access.Token) bool { return t.Role == access.Operate }) {
+	if src.has("tokens_file") && src.valid("tokens_file") && !slices.ContainsFunc(p.Tokens, func(t access.Token) bool { return t.Role == access.Operate }) {
 		r.warn(src.at("tokens_file"), "no token has the role operate, so nobody can give this sidecar an order, not even shardcar drain")
 	}
-	if src.sound("listen", "pod_listen") && sharePort(p.Listen, p.PodListen) {
+	if src.valid("listen", "pod_listen") && sharePort(p.Listen, p.PodListen) {
 		r.refuse(src.at("pod_listen"), "must differ from %s in its port", src.spell("listen"))
 	}
 	if p.HistoryDSN != "" && rules.HistoryDSN != nil {

@@ -74,7 +74,7 @@ func (p *process) useEmbedded(src *source, kubernetes bool, r *report) {
 	if kubernetes || p.inImage {
 		sign = "in Kubernetes and in the image"
 	}
-	if sign != "" && !p.embedded && src.sound("embedded") {
+	if sign != "" && !p.embedded && src.valid("embedded") {
 		r.refuse(src.at(missing), "is required %s, but is missing or empty. Without it or %s every replica runs every shard; "+
 			"if there is only ever one replica, set %s=true", sign, src.spell(other), src.spell("embedded"))
 	}

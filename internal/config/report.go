@@ -33,9 +33,9 @@ func (s *source) spell(key string) string {
 
 func (s *source) has(key string) bool { return s.values[key] != nil }
 
-// sound reports whether none of keys was refused. A rule that spans settings
+// valid reports whether none of keys was refused. A rule that spans settings
 // asks first, so that one mistake makes one problem.
-func (s *source) sound(keys ...string) bool {
+func (s *source) valid(keys ...string) bool {
 	for _, key := range keys {
 		if s.has(key) && s.values[key].bad {
 			return false

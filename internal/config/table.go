@@ -39,7 +39,7 @@ type trait uint
 
 const (
 	secret   trait = 1 << iota // never shown
-	fromFile                   // has a _FILE twin
+	fromFile                   // may be given as a file, in the same key with _FILE
 	address                    // not shown if it may hold a password or a query
 	filePath                   // not shown unless it looks like a path
 	verbatim                   // like freeText, and outer spaces count too
@@ -60,10 +60,10 @@ const (
 // A table's settings are parsed in order, so a row may use those above it.
 type table[T any] []setting[T]
 
-// find returns the row of key, or of the setting whose twin it is.
+// find returns the row of key, which may end in _file.
 func (t table[T]) find(key string) *setting[T] {
 	for i := range t {
-		if twin, ok := strings.CutPrefix(key, t[i].key); ok && (twin == "" || twin == fileSuffix && t[i].is(fromFile)) {
+		if rest, ok := strings.CutPrefix(key, t[i].key); ok && (rest == "" || rest == fileSuffix && t[i].is(fromFile)) {
 			return &t[i]
 		}
 	}
@@ -108,7 +108,7 @@ func (t table[T]) apply(into *T, src *source, r *report) {
 
 // read settles which value src has for s, if any, and leaves it under s.key.
 func (s *setting[T]) read(src *source, r *report) *value {
-	v, twin := src.values[s.key], src.values[s.key+fileSuffix]
+	v, path := src.values[s.key], src.values[s.key+fileSuffix]
 	if v != nil {
 		v.hidden = s.hides(v.text)
 		if !s.clean(v, src, r) {
@@ -117,24 +117,24 @@ func (s *setting[T]) read(src *source, r *report) *value {
 		}
 	}
 	switch {
-	case twin == nil || !s.is(fromFile):
+	case path == nil || !s.is(fromFile):
 		return v
 	case v != nil:
 		r.refuse(v, "cannot be set together with %s", src.spell(s.key+fileSuffix))
 		return v
 	}
-	data, err := r.files.read(tidy(twin.text), maxValueFile, true)
+	data, err := r.files.read(tidy(path.text), maxValueFile, true)
 	text := trim(string(data))
 	switch {
 	case err != nil:
-		twin.hidden = !looksLikePath(twin.text)
-		r.refuse(twin, "%v", err)
+		path.hidden = !looksLikePath(path.text)
+		r.refuse(path, "%v", err)
 	case s.is(verbatim):
 		text = strings.TrimRight(string(data), "\r\n")
 	case text == "":
-		r.refuse(twin, "the file is empty")
+		r.refuse(path, "the file is empty")
 	}
-	v = &value{where: twin.String() + ", in that file", text: text, hidden: true, bad: twin.bad}
+	v = &value{where: path.String() + ", in that file", text: text, hidden: true, bad: path.bad}
 	src.values[s.key] = v
 	return v
 }

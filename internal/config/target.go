@@ -46,8 +46,8 @@ func parseHeaders(text string) (map[string]string, error) {
 	return headers, nil
 }
 
-// aim completes the Target from the one of PATH, URL and COMMAND that applies.
-func (d *draft) aim(p *process, src *source, r *report) {
+// completeTarget fills in the Target from the one of PATH, URL and COMMAND that applies.
+func (d *draft) completeTarget(p *process, src *source, r *report) {
 	exclude := func(key string, others ...string) {
 		for _, other := range others {
 			if src.has(other) {

@@ -70,7 +70,7 @@ func (d *draft) checkKind(src *source, r *report) {
 		"assign_path", "instance_before_path", "instance_after_path",
 	} {
 		switch why := d.whyNotForKind(key); {
-		case why == "" || !src.has(key) || !src.sound(key, "tasks"):
+		case why == "" || !src.has(key) || !src.valid(key, "tasks"):
 		case d.Tasks:
 			r.refuse(src.at(key), "cannot be set in a job with %s=true: %s", src.spell("tasks"), why)
 		default:
@@ -98,19 +98,4 @@ func FitsZooKeeper(def *job.Definition) error {
 		return fmt.Errorf("must be at most %s on ZooKeeper, which holds every task in memory; use PostgreSQL for more", thousands(job.TaskLimitOnZooKeeper))
 	}
 	return nil
-}
-
-// checkThenTargets refuses a THEN that names a task job, which has no fires.
-func checkThenTargets(jobs []job.Declaration, origins map[string]*source, r *report) {
-	taskJobs := map[string]bool{}
-	for i := range jobs {
-		taskJobs[jobs[i].Name] = jobs[i].Tasks
-	}
-	for i := range jobs {
-		for _, next := range jobs[i].Then {
-			if src := origins[jobs[i].Name]; taskJobs[next] && src.sound("then") {
-				r.refuse(src.at("then"), "%s is a task job, which has no fires; let a run spawn its tasks instead", quote(next))
-			}
-		}
-	}
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// TryAttempts is MAX_ATTEMPTS in a try, for a task job that leaves it unset. The usual default would take hours.
-const TryAttempts = 3
+// tryAttempts is MAX_ATTEMPTS in a try, for a task job that leaves it unset. The usual default would take hours.
+const tryAttempts = 3
 
 // A TryJob is the job that a try declares if the settings name none.
 type TryJob struct {
@@ -49,7 +49,8 @@ func (rules Rules) LoadForTry(environ []string, listen string, fallback TryJob) 
 			sources[0].values["tasks"] = &value{where: "--key", text: "true"}
 		}
 	}
-	if p.Jobs = declareAll(sources, p, &r); len(sources) == 0 && len(r.problems) == 0 {
+	p.Jobs = declareAll(sources, p, &r)
+	if len(sources) == 0 && len(r.problems) == 0 {
 		r.problems = append(r.problems, noJobs)
 	}
 	if err := r.err(); err != nil {
@@ -57,10 +58,11 @@ func (rules Rules) LoadForTry(environ []string, listen string, fallback TryJob) 
 	}
 	for i := range p.Jobs {
 		if p.Jobs[i].Tasks && !sources[i].has("max_attempts") {
-			p.Jobs[i].MaxAttempts = TryAttempts
+			p.Jobs[i].MaxAttempts = tryAttempts
 		}
 	}
-	if p.Warnings = r.warnings; !fixed {
+	p.Warnings = r.warnings
+	if !fixed {
 		p.Listen = ""
 	}
 	return &p.Config, nil

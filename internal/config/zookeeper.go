@@ -90,11 +90,11 @@ func (p *process) useZooKeeper(src *source, r *report) {
 	if !p.tls && !hasCA && !hasCert && !hasKey {
 		return
 	}
-	if !p.tls && src.has("zk_tls") && src.sound("zk_tls") {
+	if !p.tls && src.has("zk_tls") && src.valid("zk_tls") {
 		r.refuse(src.at("zk_tls"), "contradicts the certificates that are set; unset one or the other")
 	}
 	conf := &tls.Config{MinVersion: tls.VersionTLS12}
-	if hasCA && src.sound("zk_tls_ca") {
+	if hasCA && src.valid("zk_tls_ca") {
 		conf.RootCAs = x509.NewCertPool()
 		if !conf.RootCAs.AppendCertsFromPEM(p.tlsCA) {
 			r.refuse(src.at("zk_tls_ca"), "holds no PEM certificate")
@@ -105,7 +105,7 @@ func (p *process) useZooKeeper(src *source, r *report) {
 		r.refuse(src.at("zk_tls_key"), "is required with %s", src.spell("zk_tls_cert"))
 	case hasKey && !hasCert:
 		r.refuse(src.at("zk_tls_cert"), "is required with %s", src.spell("zk_tls_key"))
-	case hasCert && src.sound("zk_tls_cert", "zk_tls_key"):
+	case hasCert && src.valid("zk_tls_cert", "zk_tls_key"):
 		cert, err := tls.X509KeyPair(p.tlsCert, p.tlsKey)
 		if err != nil {
 			r.refuse(src.at("zk_tls_cert"), "makes no pair with %s: %v", src.spell("zk_tls_key"), err)
