@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -174,9 +175,9 @@ func unaccounted(n int) string {
 	return fmt.Sprint(n, " with no outcome left in the history")
 }
 
-// lost reports whether all runs have ended, and not all well. A shard that is held
+// endedBadly reports whether all runs have ended, and not all well. A shard that is held
 // after its failure would otherwise keep the wait going until an operator came.
-func lost(outcomes map[job.Outcome]int, runs int) bool {
+func endedBadly(outcomes map[job.Outcome]int, runs int) bool {
 	ended := total(outcomes)
 	return ended >= runs && wentWell(outcomes) < ended
 }
@@ -202,7 +203,7 @@ func (c *cli) await(ctx context.Context, client *api.Client, name string, receip
 		}
 		var line string
 		switch progress, err := client.Progress(ctx, name, *receipt.Progress); {
-		case err == nil && (progress.Done || lost(progress.Outcomes, receipt.Runs)):
+		case err == nil && (progress.Done || endedBadly(progress.Outcomes, receipt.Runs)):
 			return progress.Outcomes, nil
 		case err == nil:
 			answered = c.now()
@@ -225,4 +226,20 @@ func (c *cli) await(ctx context.Context, client *api.Client, name string, receip
 			shown = line
 		}
 	}
+}
+
+func (c *cli) showPreview(preview *api.Preview) {
+	if preview == nil || len(preview.Definitions) == 0 {
+		return
+	}
+	t := table{{"FROM", "TO", "FIRES", "RUNS", "DEFINITION"}}
+	for _, d := range preview.Definitions {
+		definition := "an earlier one: " + count(d.ShardCount, "shard") + ", with the parameters that those fires had"
+		if d.Current {
+			definition = "today's: " + count(d.ShardCount, "shard")
+		}
+		t.add(stamp(d.From), stamp(d.To), strconv.Itoa(d.Fires), strconv.Itoa(d.Runs), definition)
+	}
+	c.say("")
+	c.table(t)
 }

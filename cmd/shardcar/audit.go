@@ -57,8 +57,8 @@ It also exits 1 while a task is held, or is due and has not started.`,
 	return cmd
 }
 
-// openRunsPatience is about half of how long --wait waits for runs that are open.
-const openRunsPatience = 8 * time.Second
+// openRunsMaxPause ends the doubling pauses in which --wait waits for open runs, after about 13 seconds in all.
+const openRunsMaxPause = 8 * time.Second
 
 func (a *auditor) run(ctx context.Context, client *api.Client, args []string) error {
 	if (a.how.wait || a.definition != "") && !a.rerun {
@@ -70,7 +70,7 @@ func (a *auditor) run(ctx context.Context, client *api.Client, args []string) er
 	name, given := args[0], a.query
 	found, err := a.find(ctx, client, name)
 	// A job that fires often nearly always has a run open, which may yet become a gap.
-	for pause := 100 * time.Millisecond; err == nil && a.how.wait && found.Totals[api.Open] > 0 && len(found.Held) == 0 && pause < openRunsPatience; pause *= 2 {
+	for pause := 100 * time.Millisecond; err == nil && a.how.wait && found.Totals[api.Open] > 0 && len(found.Held) == 0 && pause < openRunsMaxPause; pause *= 2 {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -109,7 +109,8 @@ func (a *auditor) find(ctx context.Context, client *api.Client, name string) (*f
 	err := pages(func(cursor string) (string, error) {
 		a.query.Page = api.Page{Limit: auditPage, Cursor: cursor}
 		page, err := client.Audit(ctx, name, a.query)
-		if found.Tasks = page.Tasks; page.Tasks != nil {
+		if page.Tasks != nil {
+			found.Tasks = page.Tasks
 			return "", err // it has no fires
 		}
 		found.add(page, a.json)
@@ -129,11 +130,11 @@ type findings struct {
 	Held  job.Set `json:"heldShards,omitempty"`
 	Rerun *result `json:"rerun,omitempty"`
 
-	fires     int
-	gaps      []gap
-	last      map[string]int // by state and shards: the index of the gap that the latest fire is in
-	recounted bool           // the rerun may use today's shard count
-	along     int            // hooks that are gaps, and that a rerun of their fire's shards runs too
+	fires           int
+	gaps            []gap
+	last            map[string]int // by state and shards: the index of the gap that the latest fire is in
+	recounted       bool           // the rerun may use today's shard count
+	hooksWithShards int            // hooks that are gaps, and that a rerun of their fire's shards runs too
 }
 
 // A gap is consecutive fires at which the same shards were in the same state.
@@ -158,18 +159,21 @@ func (f *findings) add(page api.Audit, keepFires bool) {
 		note := func(state, shards, reason string) {
 			i, goesOn := f.last[state+shards]
 			if !goesOn {
-				i, f.gaps = len(f.gaps), append(f.gaps, gap{first: fire.ScheduledAt, state: state, shards: shards})
+				i = len(f.gaps)
+				f.gaps = append(f.gaps, gap{first: fire.ScheduledAt, state: state, shards: shards})
 			}
+			current[state+shards] = i
 			g := &f.gaps[i]
-			g.last, g.fires, g.reason, current[state+shards] = fire.ScheduledAt, g.fires+1, reason, i
+			g.last, g.reason = fire.ScheduledAt, reason
+			g.fires++
 		}
 		for _, state := range slices.Sorted(maps.Keys(fire.Shards)) {
-			if shards := fire.Shards[state]; state != string(job.Succeeded) && state != api.Resolved && state != string(job.SkippedOnPurpose) && len(shards) > 0 {
+			if shards := fire.Shards[state]; isGapState(state) && len(shards) > 0 {
 				note(state, shards.String(), fire.Reasons[state])
 			}
 		}
 		if len(current) > 0 {
-			f.along += len(fire.Hooks)
+			f.hooksWithShards += len(fire.Hooks)
 		}
 		for _, hook := range [...]job.Hook{job.BeforeHook, job.AfterHook} {
 			if state := fire.Hooks[hook]; state != "" {
@@ -180,12 +184,22 @@ func (f *findings) add(page api.Audit, keepFires bool) {
 	}
 }
 
+func isGapState(state string) bool {
+	return state != string(job.Succeeded) && state != api.Resolved && state != string(job.SkippedOnPurpose)
+}
+
 // closed reports whether there was no gap, or a rerun was seen to close them all.
 func (f *findings) closed() bool {
-	gaps := total(f.Totals) - f.Totals[string(job.Succeeded)] - f.Totals[api.Resolved] - f.Totals[string(job.SkippedOnPurpose)]
+	gaps := 0
+	for state, n := range f.Totals {
+		if isGapState(state) {
+			gaps += n
+		}
+	}
 	if f.Rerun != nil && f.Rerun.Outcomes[job.Succeeded] == total(f.Rerun.Outcomes) {
+		gaps -= f.hooksWithShards + f.Rerun.Outcomes[job.Succeeded]
 		// Under another shard count, a rerun has another number of runs.
-		if gaps -= f.along + f.Rerun.Outcomes[job.Succeeded]; f.recounted && total(f.Rerun.Outcomes) >= max(f.Rerun.Runs, 1) {
+		if f.recounted && total(f.Rerun.Outcomes) >= max(f.Rerun.Runs, 1) {
 			gaps = 0
 		}
 	}
@@ -224,8 +238,12 @@ func (a *auditor) showFindings(name string, found *findings) {
 	default:
 		c.say("No gaps: %s succeeded.", count(runs, "run"))
 	}
-	if found.Lost > 0 {
-		c.say("\nThe history has dropped %s that failed or had no known outcome, and that may belong to this period.", count(found.Lost, "run"))
+	c.showLost(name, found.Lost)
+}
+
+func (c *cli) showLost(name string, runs int) {
+	if runs > 0 {
+		c.say("\nThe history has dropped %s that failed or had no known outcome, and that may belong to this period.", count(runs, "run"))
 		c.suggest("To accept those, and every other gap, once you have dealt with them", "resolve", name)
 	}
 }

@@ -24,7 +24,8 @@ func (a *auditor) auditTasks(ctx context.Context, client *api.Client, name strin
 	if err != nil {
 		return err
 	}
-	if a.warn(found.Warning); !a.json {
+	a.warn(found.Warning)
+	if !a.json {
 		a.showTaskFindings(name, query, found)
 	}
 	if gaps := found.Tasks.Gaps; a.rerun && len(gaps) > 0 {
@@ -53,7 +54,8 @@ func findTasks(ctx context.Context, client *api.Client, name string, query api.A
 		page, err := client.Audit(ctx, name, query)
 		tasks := cmp.Or(page.Tasks, &api.TaskAudit{})
 		if cursor == "" {
-			found.Audit, found.Tasks, found.Next = page, tasks, ""
+			found.Audit = page
+			found.Tasks, found.Next = tasks, ""
 		} else {
 			found.Tasks.Gaps = append(found.Tasks.Gaps, tasks.Gaps...)
 		}
@@ -147,10 +149,7 @@ func (a *auditor) showTaskFindings(name string, query api.AuditQuery, found *tas
 	if len(gaps) > 0 {
 		c.showTaskGaps(gaps)
 	}
-	if found.Lost > 0 {
-		c.say("\nThe history has dropped %s that failed or had no known outcome, and that may belong to this period.", count(found.Lost, "run"))
-		c.suggest("To accept those, and every other gap, once you have dealt with them", "resolve", name)
-	}
+	c.showLost(name, found.Lost)
 	if n := found.Tasks.Elsewhere; n > 0 {
 		c.suggest("To see "+count(n, "gap")+" outside this period", "audit", name)
 	}
@@ -170,7 +169,8 @@ func (a *auditor) showTaskFindings(name string, query api.AuditQuery, found *tas
 
 func (c *cli) showTaskGaps(gaps []api.Run) {
 	hidden := max(len(gaps)-maxGapRows, 0)
-	if c.say(""); hidden > 0 {
+	c.say("")
+	if hidden > 0 {
 		c.say("Left out: %s. --json has them all.", count(hidden, "earlier gap"))
 	}
 	t := table{{"KEY", "PARENT", "SCHEDULED", "UNTIL", "STATE", "ATTEMPT", "REASON"}}
@@ -182,11 +182,4 @@ func (c *cli) showTaskGaps(gaps []api.Run) {
 		t.add(run.Key, run.Parent, stamp(run.ScheduledAt), stamp(run.Until), string(run.Outcome), attempt, clip(run.Reason, wideCell))
 	}
 	c.table(t)
-}
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
 }

@@ -29,7 +29,7 @@ programs. It connects to nothing and writes nothing.`,
 		Example: "  SHARDCAR_JOBS_FILE=jobs.yaml shardcar check",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := c.loadConfig()
+			cfg, err := rules().Load(c.environ)
 			if err != nil {
 				return usageError{err}
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"syscall"
@@ -89,25 +88,27 @@ func (c *cli) complete(ctx context.Context, params, args []string, typed string)
 	defer cancel()
 	directive := cobra.ShellCompDirectiveNoFileComp
 	client, err := c.connect()
-	if err != nil || len(params) == 0 || !strings.Contains(params[0], "JOB") ||
-		len(args) > 0 && (len(params) == 1 || params[1] != "INSTANCE" && !strings.Contains(params[1], "=")) {
+	if err != nil || len(params) == 0 || !strings.Contains(params[0], "JOB") {
 		return nil, directive
 	}
 	var words []string
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		list, _ := allJobs(ctx, client)
 		for _, j := range list.Jobs {
 			words = append(words, j.Name)
 		}
-	} else if status, _ := jobOverview(ctx, client, args[0]); params[1] != "INSTANCE" {
-		for key := range maps.Keys(status.Settings) {
-			words = append(words, key+"=")
-		}
-		directive |= cobra.ShellCompDirectiveNoSpace
-	} else if len(args) == 1 {
+	case len(args) == 1 && slices.Contains(params, "INSTANCE"):
+		status, _ := jobOverview(ctx, client, args[0])
 		for _, instance := range status.Instances {
 			words = append(words, instance.Name)
 		}
+	case slices.Contains(params, "[KEY=VALUE...]"):
+		status, _ := jobOverview(ctx, client, args[0])
+		for key := range status.Settings {
+			words = append(words, key+"=")
+		}
+		directive |= cobra.ShellCompDirectiveNoSpace
 	}
 	slices.Sort(words)
 	return slices.DeleteFunc(slices.Compact(words), func(word string) bool { return !strings.HasPrefix(word, typed) || escape(word) != word }), directive

@@ -13,14 +13,6 @@ import (
 	"github.com/shardcar/shardcar/internal/api"
 )
 
-// orders gives each of some commands the flag --reason.
-func (c *cli) orders(commands ...*cobra.Command) []*cobra.Command {
-	for _, cmd := range commands {
-		cmd.Flags().StringVar(&c.reason, "reason", "", "say why, in `TEXT` that shardcar events shows")
-	}
-	return commands
-}
-
 func (c *cli) events() *cobra.Command {
 	var limit int
 	cmd := c.client(&cobra.Command{
@@ -56,7 +48,8 @@ func (c *cli) showEvents(name string, list api.EventList) {
 		e := &list.Events[i]
 		t.add(stamp(e.At), e.By, e.Action, clip(describeEvent(e), wideCell), clip(e.Reason, wideCell))
 	}
-	if c.table(t); list.Next != "" {
+	c.table(t)
+	if list.Next != "" {
 		c.say("\nThere are more: raise --limit.")
 	}
 }

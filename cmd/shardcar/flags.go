@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/shardcar/shardcar/internal/api"
@@ -101,4 +103,32 @@ func choiceFlag[S ~string](cmd *cobra.Command, name string, into *S, usage strin
 		return nil
 	})
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+func inputFlag(cmd *cobra.Command, into *json.RawMessage, whose string) {
+	cmd.Flags().Func("input", whose+" input, as `JSON`", func(text string) error {
+		if *into = json.RawMessage(text); !json.Valid(*into) {
+			return errors.New(`must be JSON, such as '{"tenant": 7}' or '"text"'`)
+		}
+		return nil
+	})
+}
+
+// parentFlag refuses an empty value, which would select a task that is no child.
+func parentFlag(cmd *cobra.Command, parent *string, usage string) {
+	cmd.Flags().Func("parent", usage, func(text string) error {
+		id, err := uuid.Parse(strings.TrimSpace(text))
+		if *parent = id.String(); err != nil {
+			return errors.New("must be the parent's runId, which task get and runs --json print")
+		}
+		return nil
+	})
+}
+
+func childrenFlag(cmd *cobra.Command, children *string) {
+	choiceFlag(cmd, "children", children, "where a parent's children have been forgotten, run them all, with the `WORD`", []string{"again"})
+}
+
+func dryRunFlag(cmd *cobra.Command, dry *bool) {
+	cmd.Flags().BoolVar(dry, "dry-run", false, "only say how many fires and runs it would send, and under which definition")
 }

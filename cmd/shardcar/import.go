@@ -127,12 +127,9 @@ func (i *importer) read(ctx context.Context, files []string) (*elasticjob.Source
 }
 
 // ensemble reads --zk and the SHARDCAR_ZK_* variables as a sidecar would. The
-// rest of the environment need not be valid, so stand-ins replace it.
+// rest of the environment need not be valid, so it is left out.
 func (i *importer) ensemble() (config.ZooKeeper, error) {
 	environ := slices.DeleteFunc(slices.Clone(i.environ), func(v string) bool { return !strings.HasPrefix(v, "SHARDCAR_ZK_") })
-	settings, err := config.Load(append(environ, "SHARDCAR_ZK_SERVERS="+i.servers, "SHARDCAR_NAMESPACE=import", "SHARDCAR_JOB_NAME=import"))
-	if err != nil {
-		return config.ZooKeeper{}, err
-	}
-	return settings.ZooKeeper, nil
+	settings, err := rules().LoadRegistry(append(environ, "SHARDCAR_ZK_SERVERS="+i.servers, "SHARDCAR_NAMESPACE=import"))
+	return settings.ZooKeeper, err
 }

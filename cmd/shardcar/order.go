@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/shardcar/shardcar/internal/api"
 )
 
@@ -59,4 +61,12 @@ func adviceFor(action *api.Action, sent time.Time, err error) string {
 		sent = cmp.Or(refusal.RepeatWith.SeenAt, sent) // the sidecar's clock is the better one
 	}
 	return repeatWith("seen-at", stamp(cmp.Or(action.SeenAt, sent)))
+}
+
+// orders gives each of some commands the flag --reason.
+func (c *cli) orders(commands ...*cobra.Command) []*cobra.Command {
+	for _, cmd := range commands {
+		cmd.Flags().StringVar(&c.reason, "reason", "", "say why, in `TEXT` that shardcar events shows")
+	}
+	return commands
 }

@@ -59,11 +59,11 @@ func (c *cli) show(v any, forPeople func()) error {
 }
 
 // The characters that can drive a terminal, break a line or turn the text around.
-const steering = `\x00-\x08\x0b-\x1f\x7f-\x9f\x{61c}\x{200e}\x{200f}\x{2028}-\x{202e}\x{2066}-\x{2069}`
+const unsafeChars = `\x00-\x08\x0b-\x1f\x7f-\x9f\x{61c}\x{200e}\x{200f}\x{2028}-\x{202e}\x{2066}-\x{2069}`
 
 var (
-	controls         = regexp.MustCompile(`[\t\n` + steering + `]`)
-	controlsButLines = regexp.MustCompile(`[` + steering + `]`)
+	controls         = regexp.MustCompile(`[\t\n` + unsafeChars + `]`)
+	controlsButLines = regexp.MustCompile(`[` + unsafeChars + `]`)
 )
 
 func escape(text string) string { return controls.ReplaceAllStringFunc(text, goEscape) }
@@ -174,4 +174,20 @@ func total[S comparable](counts map[S]int) (n int) {
 // join leaves out empty pieces.
 func join(separator string, pieces ...string) string {
 	return strings.Join(slices.DeleteFunc(pieces, func(piece string) bool { return piece == "" }), separator)
+}
+
+// textIf gives text if set is true, and otherwise "".
+func textIf(set bool, text string) string {
+	if set {
+		return text
+	}
+	return ""
+}
+
+// prefixed puts prefix before text, unless text is empty.
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
 }

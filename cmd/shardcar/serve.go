@@ -54,11 +54,6 @@ func (c *cli) serve(ctx context.Context) error {
 	return nil
 }
 
-// loadConfig reads and validates the settings, as the start does.
-func (c *cli) loadConfig() (*config.Config, error) {
-	return rules().Load(c.environ)
-}
-
 func rules() config.Rules {
 	postgresDSN := func(text string) error {
 		_, err := dsn.Postgres(text)

@@ -123,7 +123,7 @@ func (c *cli) showJob(s *api.JobStatus) {
 		t.add("Leader", cmp.Or(s.Leader, "-"))
 		t.add("Shards", join(": ", strconv.Itoa(s.ShardCount), tally(s.States)))
 	}
-	t.addIfSet("Paused shards", flagged(s.Tasks == nil, s.PausedShards.String()))
+	t.addIfSet("Paused shards", textIf(s.Tasks == nil, s.PausedShards.String()))
 	if s.Hook != nil {
 		t.add("Hook", fmt.Sprintf("%s, %s: %s", s.Hook.Hook, s.Hook.State, c.describeRun(s.Hook)))
 	}
@@ -147,7 +147,7 @@ func (c *cli) showJob(s *api.JobStatus) {
 			if s.Tasks != nil {
 				t[0][2], share = "SHARE OF KEYS", fmt.Sprintf("%d/%d", instance.Shards.Len(), s.ShardCount)
 			}
-			t.add(join(" ", instance.Name, flagged(instance.Label != "", "("+instance.Label+")")), instance.State, share, describeDeclaration(instance.Declaration, s.Tasks != nil), instance.Reason)
+			t.add(join(" ", instance.Name, textIf(instance.Label != "", "("+instance.Label+")")), instance.State, share, describeDeclaration(instance.Declaration, s.Tasks != nil), instance.Reason)
 		}
 		c.say("")
 		c.table(t)
@@ -205,7 +205,7 @@ func (c *cli) shardTable(shards []api.Shard) table {
 		if s.Waiting != "" && s.State != api.ShardHeld {
 			r.now = "waits for " + s.Waiting
 		}
-		r.now = join("; ", flagged(s.Cancelling, "cancelling"), r.now)
+		r.now = join("; ", textIf(s.Cancelling, "cancelling"), r.now)
 		if each {
 			r.parameter, r.now = clip(s.Parameter, narrowCell), join("; ", r.now, c.describeRun(s.Run))
 		}
@@ -253,10 +253,7 @@ func (c *cli) describeRun(run *api.OpenRun) string {
 	} else if run.State == api.ShardRunning {
 		text += fmt.Sprintf(", on %s for %s", run.Instance, roughly(c.now().Sub(run.StartedAt)))
 	}
-	if n := len(run.Setbacks); n > 0 {
-		text += ", last error: " + clip(run.Setbacks[n-1].Error, wideCell)
-	}
-	return text
+	return join(", ", text, lastError(run.Setbacks))
 }
 
 func (c *cli) suggestForJob(s *api.JobStatus) {

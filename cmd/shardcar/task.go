@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -136,28 +135,8 @@ func (c *cli) taskTimeFlags(cmd *cobra.Command, request *job.TaskRequest) {
 	}
 }
 
-func inputFlag(cmd *cobra.Command, into *json.RawMessage, whose string) {
-	cmd.Flags().Func("input", whose+" input, as `JSON`", func(text string) error {
-		if *into = json.RawMessage(text); !json.Valid(*into) {
-			return errors.New(`must be JSON, such as '{"tenant": 7}' or '"text"'`)
-		}
-		return nil
-	})
-}
-
 func waitFlag(cmd *cobra.Command, wait *bool) {
 	cmd.Flags().BoolVar(wait, "wait", false, "wait until the task ends, and exit 0 only if it succeeded")
-}
-
-// parentFlag refuses an empty value, which would select a task that is no child.
-func parentFlag(cmd *cobra.Command, parent *string, usage string) {
-	cmd.Flags().Func("parent", usage, func(text string) error {
-		id, err := uuid.Parse(strings.TrimSpace(text))
-		if *parent = id.String(); err != nil {
-			return errors.New("must be the parent's runId, which task get and runs --json print")
-		}
-		return nil
-	})
 }
 
 // taskCommand completes a command whose arguments are JOB and KEY.
@@ -192,7 +171,7 @@ func (c *cli) taskGet() *cobra.Command {
 		if err := c.show(root, func() { c.showTask(name, &root) }); err != nil || !wait {
 			return err
 		}
-		return verdictOn(&task)
+		return failUnlessDone(&task)
 	})
 	waitFlag(cmd, &wait)
 	return cmd
@@ -271,10 +250,6 @@ that failed in a period, use shardcar rerun.`,
 	return cmd
 }
 
-func childrenFlag(cmd *cobra.Command, children *string) {
-	choiceFlag(cmd, "children", children, "where a parent's children have been forgotten, run them all, with the `WORD`", []string{"again"})
-}
-
 func (c *cli) taskResolve() *cobra.Command {
 	var action api.Action
 	cmd := c.taskCommand(&cobra.Command{
@@ -306,7 +281,8 @@ func (c *cli) signal() *cobra.Command {
   shardcar signal billing --name go-on --shards 3`,
 	}, func(ctx context.Context, client *api.Client, args []string) (err error) {
 		var receipt api.Receipt
-		switch signal.ID = cmp.Or(signal.ID, rand.Text()); {
+		signal.ID = cmp.Or(signal.ID, rand.Text())
+		switch {
 		case len(args) == 1 && parent != "", len(args) > 1 && len(signal.Shards) > 0:
 			return usagef("--parent goes with a task's KEY, and --shards without one")
 		case len(args) == 1:
@@ -330,16 +306,18 @@ func (c *cli) followTask(ctx context.Context, client *api.Client, name string, t
 		return c.show(task, func() {})
 	}
 	ended, err := c.awaitTask(ctx, client, name, task)
-	if ended.Created = task.Created; err != nil {
+	if err != nil {
 		return cmp.Or(c.show(task, func() {}), err)
 	}
+	ended.Created = task.Created
 	return cmp.Or(c.show(ended, func() {
 		c.say("Done: %s.", join(": ", string(ended.State), clip(cmp.Or(ended.Error, string(ended.Result)), wideCell)))
 		c.suggestForTask(name, &ended)
-	}), verdictOn(&ended))
+	}), failUnlessDone(&ended))
 }
 
-func verdictOn(task *api.Task) error {
+// failUnlessDone gives nil for a task that succeeded, or that the app skipped on purpose.
+func failUnlessDone(task *api.Task) error {
 	if task.State != api.TaskState(job.Succeeded) && task.State != api.TaskState(job.Skipped) {
 		return errReported
 	}

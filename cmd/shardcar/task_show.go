@@ -70,21 +70,21 @@ func lastError(setbacks []api.Setback) string {
 
 func (c *cli) showTask(name string, n *node) {
 	task := &n.Task
-	t := table{{"Task", quoteKey(task.Key) + " of job " + name}, {"State", join(", ", string(task.State), flagged(task.Cancelling, "cancelling"),
-		flagged(task.Resolved, "resolved by an operator"))}}
+	t := table{{"Task", quoteKey(task.Key) + " of job " + name}, {"State", join(", ", string(task.State), textIf(task.Cancelling, "cancelling"),
+		textIf(task.Resolved, "resolved by an operator"))}}
 	t.addIfSet("Waits for", c.describeWait(task.Waiting, &task.Workflow, task.NotBefore))
 	t.add("Run", task.RunID)
 	if p := task.Parent; p != nil {
-		t.add("Parent", join(" ", "run", p.RunID, flagged(p.Key != "", "of task "+quoteKey(p.Key)), "in job", p.Job))
+		t.add("Parent", join(" ", "run", p.RunID, textIf(p.Key != "", "of task "+quoteKey(p.Key)), "in job", p.Job))
 	}
-	t.addIfSet("Schedule", flagged(task.Cron != "", describeSchedule(task.Cron, task.TimeZone)))
+	t.addIfSet("Schedule", textIf(task.Cron != "", describeSchedule(task.Cron, task.TimeZone)))
 	t.addIfSet("Scheduled", c.moment(task.ScheduledAt))
-	t.addIfSet("Priority", flagged(task.Priority != job.DefaultPriority, strconv.Itoa(task.Priority)))
+	t.addIfSet("Priority", textIf(task.Priority != job.DefaultPriority, strconv.Itoa(task.Priority)))
 	t.addIfSet("Input", clipJSON(task.Input))
 	if !task.StartedAt.IsZero() {
 		t.add("Started", c.moment(task.StartedAt))
-		t.addIfSet("Step", flagged(task.Step > 0, strconv.Itoa(task.Step)))
-		t.addIfSet("Attempt", flagged(task.Attempt > 0, join(", on ", strconv.Itoa(task.Attempt), task.Instance)))
+		t.addIfSet("Step", textIf(task.Step > 0, strconv.Itoa(task.Step)))
+		t.addIfSet("Attempt", textIf(task.Attempt > 0, join(", on ", strconv.Itoa(task.Attempt), task.Instance)))
 	}
 	t.addIfSet("Checkpoint", clipJSON(task.Checkpoint))
 	for _, s := range task.Setbacks {
@@ -97,9 +97,9 @@ func (c *cli) showTask(name string, n *node) {
 	if r := task.Replacement; r != nil {
 		t.add("Followed by", join(", ", "a replacement", r.Cron, c.moment(r.ScheduledAt), clipJSON(r.Input)))
 	}
-	t.addIfSet("Last outcome", flagged(!task.State.Ended(), string(task.LastOutcome)))
+	t.addIfSet("Last outcome", textIf(!task.State.Ended(), string(task.LastOutcome)))
 	t.addIfSet("Ended", c.moment(task.EndedAt))
-	t.addIfSet("Result", join(" ", clipJSON(task.Result), flagged(task.ResultCut, "(the reply was over 16 KiB, and was cut)")))
+	t.addIfSet("Result", join(" ", clipJSON(task.Result), textIf(task.ResultCut, "(the reply was over 16 KiB, and was cut)")))
 	t.addIfSet("Error", clip(task.Error, 2*wideCell))
 	t.addIfSet("Unread signals", listNames(task.UnreadSignals))
 	t.addIfSet("Trace", task.TraceID)
@@ -109,15 +109,8 @@ func (c *cli) showTask(name string, n *node) {
 	c.suggestForTask(name, task)
 }
 
-func flagged(set bool, text string) string {
-	if set {
-		return text
-	}
-	return ""
-}
-
 func clipJSON(value []byte) string {
-	return flagged(string(value) != "null", clip(string(value), wideCell))
+	return textIf(string(value) != "null", clip(string(value), wideCell))
 }
 
 func listNames(names []string) string {
@@ -131,11 +124,11 @@ func listNames(names []string) string {
 // taskDetail is what a row of a table says about a task beside its state.
 func (c *cli) taskDetail(task *api.Task) string {
 	if task.State.Ended() {
-		return join("; ", flagged(task.Cancelling, "cancelling"), clip(task.Error, wideCell), clip(clipJSON(task.Result), narrowCell))
+		return join("; ", textIf(task.Cancelling, "cancelling"), clip(task.Error, wideCell), clip(clipJSON(task.Result), narrowCell))
 	}
 	wait := c.describeWait(task.Waiting, &task.Workflow, task.NotBefore)
-	return join("; ", flagged(task.Cancelling, "cancelling"), flagged(wait != "", "waits for "+wait),
-		flagged(task.Cron != "", describeSchedule(task.Cron, task.TimeZone)), cmp.Or(lastError(task.Setbacks), clip(task.Error, wideCell)))
+	return join("; ", textIf(task.Cancelling, "cancelling"), textIf(wait != "", "waits for "+wait),
+		textIf(task.Cron != "", describeSchedule(task.Cron, task.TimeZone)), cmp.Or(lastError(task.Setbacks), clip(task.Error, wideCell)))
 }
 
 func (c *cli) showTasks(list api.TaskList) {
@@ -147,9 +140,10 @@ func (c *cli) showTasks(list api.TaskList) {
 	for i := range list.Tasks {
 		task := &list.Tasks[i]
 		t.add(quoteKey(task.Key), refOf(task).Parent, string(task.State), stamp(task.ScheduledAt),
-			flagged(task.Attempt > 0, strconv.Itoa(task.Attempt)), c.taskDetail(task))
+			textIf(task.Attempt > 0, strconv.Itoa(task.Attempt)), c.taskDetail(task))
 	}
-	if c.table(t); list.Next != "" {
+	c.table(t)
+	if list.Next != "" {
 		c.say("\nThere may be more: raise --limit, or narrow them with --state, --prefix and --parent.")
 	}
 }
@@ -194,9 +188,9 @@ func (c *cli) suggestForTask(name string, task *api.Task) {
 func (c *cli) describeTasks(t *table, s *api.JobStatus) {
 	n := s.Tasks
 	t.add("Tasks", fmt.Sprintf("%d open, of at most %d; %d ended and kept", n.Open, n.Limit, n.Ended))
-	t.add("Backlog", join("; ", fmt.Sprint(n.Backlog, " due or running"), flagged(!n.OldestDue.IsZero(), "the oldest to start was due at "+c.moment(n.OldestDue))))
-	t.addIfSet("Waiting", flagged(n.Waiting > 0, count(n.Waiting, "task")+", for children or a signal"))
-	t.addIfSet("Held", flagged(n.Held > 0, count(n.Held, "task")))
+	t.add("Backlog", join("; ", fmt.Sprint(n.Backlog, " due or running"), textIf(!n.OldestDue.IsZero(), "the oldest to start was due at "+c.moment(n.OldestDue))))
+	t.addIfSet("Waiting", textIf(n.Waiting > 0, count(n.Waiting, "task")+", for children or a signal"))
+	t.addIfSet("Held", textIf(n.Held > 0, count(n.Held, "task")))
 	t.add("Results kept", "for "+roughly(n.Retention.D()))
 }
 

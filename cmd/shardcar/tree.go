@@ -159,7 +159,7 @@ func (c *cli) showRunTrees(runs []runTree) {
 		}
 		t := table{{"Run", run.RunID}}
 		if run.Item != nil {
-			t.add("Of", join(" ", flagged(*run.Item >= 0, fmt.Sprint("shard ", *run.Item)), flagged(*run.Item < 0, "a hook"), "at", stamp(run.ScheduledAt)))
+			t.add("Of", join(" ", textIf(*run.Item >= 0, fmt.Sprint("shard ", *run.Item)), textIf(*run.Item < 0, "a hook"), "at", stamp(run.ScheduledAt)))
 		}
 		t.addIfSet("State", run.State)
 		t.addIfSet("Waits for", run.Waiting)
@@ -185,8 +185,8 @@ func (c *cli) showFamily(f *family) {
 func (c *cli) addFamily(t *table, f *family, indent string) {
 	for i := range f.Children {
 		child := &f.Children[i]
-		children := flagged(child.Spawned > 0, "children: "+cmp.Or(tally(child.States), fmt.Sprint(child.Spawned)))
-		due := flagged(child.State == api.TaskScheduled, "for "+c.moment(child.ScheduledAt))
+		children := textIf(child.Spawned > 0, "children: "+cmp.Or(tally(child.States), fmt.Sprint(child.Spawned)))
+		due := textIf(child.State == api.TaskScheduled, "for "+c.moment(child.ScheduledAt))
 		t.add(indent+quoteKey(child.Key), child.Job, string(child.State), join("; ", due, c.taskDetail(&child.Task), children))
 		c.addFamily(t, &child.family, indent+"  ")
 	}

@@ -140,7 +140,8 @@ func signalArgs(call *job.Call, addr string) []string {
 	if strings.HasPrefix(call.Key, "-") {
 		args = append(args, "--")
 	}
-	if args = append(args, call.Job); call.Key != "" {
+	args = append(args, call.Job)
+	if call.Key != "" {
 		args = append(args, call.Key)
 	}
 	return args
@@ -221,7 +222,8 @@ func (l *tryLog) Reported(r sidecar.Report) {
 }
 
 func (l *tryLog) finish(result *sidecar.TryResult, err error) {
-	if l.RunID, l.Outcome, l.Result, l.Error = result.RunID, result.Outcome, result.Result, result.Error; err != nil && l.Outcome == "" {
+	l.RunID, l.Outcome, l.Result, l.Error = result.RunID, result.Outcome, result.Result, result.Error
+	if err != nil && l.Outcome == "" {
 		l.Error = err.Error()
 	}
 	for i := range result.Tasks {
@@ -235,7 +237,8 @@ func (l *tryLog) finish(result *sidecar.TryResult, err error) {
 			l.LookFor = append(l.LookFor, fmt.Sprintf("#%d had the runId %s and an older fence than #%d, as a call from a frozen instance has. "+
 				"It must have changed nothing. The app answered %d; one that checks the fence answers 409.", e.Number, x.Call.RunID, e.Copies, e.Status))
 		case x.Copies != nil:
-			if repeats++; x.Answer.Kind != x.Copies.Answer.Kind {
+			repeats++
+			if x.Answer.Kind != x.Copies.Answer.Kind {
 				l.LookFor = append(l.LookFor, fmt.Sprintf("#%d was answered otherwise than #%d (%s). If the first answer were lost, the run would go by the second.",
 					e.Number, e.Copies, meaningOf(&x.Answer)))
 			}

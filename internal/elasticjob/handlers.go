@@ -23,7 +23,8 @@ func (h *errorHandler) set(name, value string) {
 }
 
 func (h *errorHandler) setSecret(name, key string, s setting) {
-	if h.secrets = append(h.secrets, s.text); s.text != "" {
+	h.secrets = append(h.secrets, s.text)
+	if s.text != "" {
 		h.variables.add("SHARDCAR_%s=...  # ElasticJob's %s, which is not copied here", name, key)
 	}
 }

@@ -150,7 +150,8 @@ func (t *translation) shards() {
 	}
 	t.set("parameter", t.text("jobParameter"))
 	strategy := t.strategy()
-	if t.set("strategy", string(strategy)); strategy == job.App {
+	t.set("strategy", string(strategy))
+	if strategy == job.App {
 		t.set("assign_path", "/assign")
 	}
 }
