@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardcar/shardcar/coord"
 	"github.com/shardcar/shardcar/internal/api"
+	"github.com/shardcar/shardcar/internal/history/query"
 	"github.com/shardcar/shardcar/internal/job"
 )
 
@@ -135,6 +136,18 @@ func compactInput(a *api.Action) error {
 		a.Input = nil
 	}
 	return nil
+}
+
+// namesFires reports whether an action is limited to one fire or to a period.
+func namesFires(a *api.Action) bool { return !a.At.IsZero() || !a.From.IsZero() || !a.To.IsZero() }
+
+// periodOf selects the fires and the shards that an action names.
+func periodOf(a *api.Action) query.Filter {
+	return query.Filter{From: job.At(cmp.Or(a.At, a.From)), To: job.At(cmp.Or(a.At, a.To)), Shards: a.Shards}
+}
+
+func within(period query.Filter, fire job.Time) bool {
+	return period.From <= fire && fire <= cmp.Or(period.To, job.Never)
 }
 
 func checkShards(shards job.Set, count int) error {

@@ -1,7 +1,6 @@
 package operate
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -20,15 +19,15 @@ func (o *Operator) resolve(ctx context.Context, name string, a api.Action) (api.
 	if err != nil {
 		return api.Receipt{}, err
 	}
-	filter := query.Filter{From: job.At(cmp.Or(a.At, a.From)), To: job.At(cmp.Or(a.At, a.To)), Shards: a.Shards}
+	filter := periodOf(&a)
 	held, err := o.moveRuns(ctx, name, a, func(s *job.Situation, item int, rec *job.Record) (job.Move, bool) {
-		if run := rec.Run; run.State != job.Held || run.Fire < filter.From || run.Fire > cmp.Or(filter.To, job.Never) {
+		if rec.Run.State != job.Held || !within(filter, rec.Run.Fire) {
 			return job.Move{}, false
 		}
 		return s.Resolve(item, rec, verdict), true
 	})
 	var gaps, lost int
-	onlyHeld := verdict == job.RetryVerdict || a.Seen == string(api.ShardHeld) || held > 0 && filter.From == 0 && filter.To == 0
+	onlyHeld := verdict == job.RetryVerdict || a.Seen == string(api.ShardHeld) || held > 0 && !namesFires(&a)
 	if err == nil && !onlyHeld {
 		gaps, lost, err = o.closeGaps(ctx, name, filter, verdict)
 	}

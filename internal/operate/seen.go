@@ -39,7 +39,7 @@ func (o *Operator) checkSeen(ctx context.Context, name string, verb api.Verb, a 
 	if change == "" && !a.SeenAt.IsZero() {
 		if verb == api.Cancel {
 			change = runs.changeForCancel()
-		} else if change = runs.changeInHolds(); change == "" && runs.namesFires() {
+		} else if change = runs.changeInHolds(); change == "" && namesFires(a) {
 			var err error
 			if change, err = o.newGap(ctx, name, a); err != nil {
 				return err
@@ -47,9 +47,13 @@ func (o *Operator) checkSeen(ctx context.Context, name string, verb api.Verb, a 
 		}
 	}
 	if change != "" {
-		return api.Errorf(api.Conflict, "%s has changed since you looked: %s; look again before you decide", name, change)
+		return changedSince(name, change)
 	}
 	return nil
+}
+
+func changedSince(subject, change string) error {
+	return api.Errorf(api.Conflict, "%s has changed since you looked: %s; look again before you decide", subject, change)
 }
 
 // outcomes gives, by shard, how the runs that an action names have ended.
@@ -92,10 +96,7 @@ type seenRuns struct {
 	record func(item int) *job.Record
 }
 
-func (r *seenRuns) selects(fire job.Time) bool {
-	a := r.action
-	return (a.At.IsZero() || fire == job.At(a.At)) && fire >= job.At(a.From) && (a.To.IsZero() || fire <= job.At(a.To))
-}
+func (r *seenRuns) selects(fire job.Time) bool { return within(periodOf(r.action), fire) }
 
 // open reports whether item has the action's fire open, or owes it.
 func (r *seenRuns) open(item int) bool {
@@ -118,10 +119,6 @@ func (r *seenRuns) otherState(outcomes map[int]job.Outcome) string {
 	return ""
 }
 
-func (r *seenRuns) namesFires() bool {
-	return !r.action.At.IsZero() || !r.action.From.IsZero() || !r.action.To.IsZero()
-}
-
 func (r *seenRuns) changeInHolds() string {
 	held := false
 	for _, item := range r.items {
@@ -131,7 +128,7 @@ func (r *seenRuns) changeInHolds() string {
 			}
 		}
 	}
-	if !held && !r.namesFires() {
+	if !held && !namesFires(r.action) {
 		// The verdict was meant for a held run. Without one, resolve would give it to every gap.
 		return "no run is held any more (to close gaps, name their period)"
 	}

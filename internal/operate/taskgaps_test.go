@@ -115,3 +115,71 @@ func TestAResolveClosesTheGapOfATaskThatIsForgotten(t *testing.T) {
 		f.failure(err, api.NotDone, "nothing to resolve")
 	})
 }
+
+// heldAndFailedTasks has a task whose run failed, and another that is held.
+func heldAndFailedTasks(t *testing.T) *fixture {
+	f := newFixture(t, "SHARDCAR_JOB_TASKS=true")
+	fail := func(key string) {
+		_, err := (&TaskOperator{Operator: f.Operator}).PutTask(t.Context(), "j", job.TaskRequest{Key: key})
+		f.must(err)
+		time.Sleep(time.Second)
+		f.answer(key, job.Answer{Kind: job.Rejected})
+	}
+	fail("failed")
+	_, err := f.Edit(t.Context(), "j", map[string]string{"on_failure": "hold"})
+	f.must(err)
+	f.lead()
+	fail("held")
+	time.Sleep(time.Second)
+	return f
+}
+
+func TestAVerdictForHeldTasksReachesNoFailedTaskAfterALostReply(t *testing.T) {
+	t.Parallel()
+	for name, resolve := range map[string]func(*fixture){
+		"the sender repeats the order as advised": func(f *fixture) {
+			f.inject(diesAfterStoring())
+			_, err := f.act(api.Resolve, api.Action{Outcome: "succeeded"})
+			seenAt := f.failure(err, api.Unknown, "").RepeatWith.SeenAt
+			f.heal()
+			_, err = f.act(api.Resolve, api.Action{Outcome: "succeeded", SeenAt: seenAt})
+			f.failure(err, api.NotDone, "no task is held any more")
+		},
+		"the sidecar repeats the write": func(f *fixture) {
+			f.inject(func(ops []registry.Op, call func() error) error {
+				if len(ops) > 0 {
+					f.heal()
+					f.must(call())
+					return registry.ErrDisconnected
+				}
+				return call()
+			})
+			_, err := f.act(api.Resolve, api.Action{Outcome: "succeeded"})
+			f.failure(err, api.Unknown, "has no held task")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := heldAndFailedTasks(t)
+				resolve(f)
+				for key, want := range map[string]job.Outcome{"held": job.Succeeded, "failed": job.Failed} {
+					task, err := (&TaskOperator{Operator: f.Operator}).Task(t.Context(), "j", api.TaskRef{Key: key}, 0)
+					if err != nil || task.State != api.TaskState(want) {
+						t.Errorf("task %q is %s (%v), want %s", key, task.State, err, want)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAResolveOfAPeriodTakesBothHeldAndFailedTasks(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := heldAndFailedTasks(t)
+		receipt, err := f.act(api.Resolve, api.Action{From: time.Unix(0, 0), SeenAt: time.Now()})
+		if err != nil || receipt.Runs != 2 {
+			t.Errorf("got %+v, %v", receipt, err)
+		}
+	})
+}

@@ -17,7 +17,7 @@ var errTaskJob = errors.New("the job is a task job")
 
 // actOnTasks carries out an order for all of a task job.
 func (o *Operator) actOnTasks(ctx context.Context, name string, verb api.Verb, a api.Action) (api.Receipt, error) {
-	period := query.Filter{From: job.At(cmp.Or(a.At, a.From)), To: job.At(cmp.Or(a.At, a.To))}
+	period := periodOf(&a)
 	switch {
 	case len(a.Shards) > 0 || a.Definition != "":
 		return api.Receipt{}, api.Errorf(api.Invalid, "%s is a task job, so %s takes no shards and no definition", name, verb)
@@ -141,10 +141,6 @@ func (o *Operator) cancelTasks(ctx context.Context, name string, seenAt job.Time
 		"; each is recorded when its instance comes to it, a 202 run goes on until its next heartbeat, and timers for a later time stay"}, nil
 }
 
-func within(period query.Filter, fire job.Time) bool {
-	return period.From <= fire && fire <= cmp.Or(period.To, job.Never)
-}
-
 // rerunTasks sends again the runs of a period that failed or are unknown.
 func (o *Operator) rerunTasks(ctx context.Context, name string, period query.Filter, a api.Action) (api.Receipt, error) {
 	refused, taken := map[string]bool{}, map[string]bool{}
@@ -230,16 +226,24 @@ func (o *Operator) resolveTasks(ctx context.Context, name string, period query.F
 	}
 	now, _ := session.Clock.Now()
 	began := min(now, cmp.Or(job.At(a.SeenAt), job.Never)) // a task that is held or fails after that is another case
+	// This is not the count of those that were stored, which misses a write whose reply was lost.
+	foundHeld := false
 	resolve := func(_ *coord.View, _ *coord.Tx, s *job.Situation, t *job.Task) (m job.Move, _ error) {
 		held := t.Run != nil && t.Run.State == job.Held
 		if t.Place.At <= began && (held && within(period, t.Run.Fire) || t.HasEnded() && t.End != nil && within(period, t.End.Fire)) {
 			m, _ = s.ResolveTask(t, verdict) // one that has nothing to resolve is left out
+			foundHeld = foundHeld || held
 		}
 		return m, nil
 	}
 	held, err := o.moveSections(ctx, name, resolve, job.HeldTasks)
 	var failed, gaps int
-	if onlyHeld := verdict == job.RetryVerdict || held > 0 && period.From == 0 && period.To == 0; err == nil && !onlyHeld {
+	if err == nil && !foundHeld && !a.SeenAt.IsZero() && !namesFires(&a) {
+		// The verdict was meant for a held task, and must not go to every failure.
+		return api.Receipt{}, changedSince(name, "no task is held any more (to close failures, name their period)")
+	}
+	onlyHeld := verdict == job.RetryVerdict || foundHeld && !namesFires(&a)
+	if err == nil && !onlyHeld {
 		if failed, err = o.moveSections(ctx, name, resolve, job.EndedBadly, job.FailedChild); err == nil {
 			gaps, err = o.closeTaskGaps(ctx, name, period, began, verdict)
 		}
@@ -251,7 +255,11 @@ func (o *Operator) resolveTasks(ctx context.Context, name string, period query.F
 	if failed+gaps > 0 {
 		done = append(done, "closed "+plural(failed+gaps, "failed run"))
 	}
-	if err == nil && len(done) == 0 {
+	switch {
+	case err != nil || len(done) > 0:
+	case onlyHeld:
+		err = api.Errorf(api.Conflict, "nothing to resolve: %s has no held task; to send a run that has ended again, use rerun", name)
+	default:
 		err = api.Errorf(api.Conflict, "nothing to resolve: %s has no held task and no failure that matches", name)
 	}
 	return api.Receipt{Runs: held + failed + gaps, Message: strings.Join(done, " and ") + " of " + name}, err

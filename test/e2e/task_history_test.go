@@ -134,7 +134,7 @@ func TestAResolveOfATaskJobLeavesWhatIsBeingRerunOrFailedSinceItsSenderLooked(t 
 	submit(a, job.TaskRequest{Key: "late", After: job.Duration(10 * time.Millisecond)})
 	awaitGaps(a, 4)
 
-	mentions(t, a.Do("resolve", "billing", "--as", "succeeded", "--seen-at", stamp(looked)), "closed 2 failed runs")
+	mentions(t, a.Do("resolve", "billing", "--as", "succeeded", "--from", "1h", "--seen-at", stamp(looked)), "closed 2 failed runs")
 	left := each(awaitGaps(a, 2), func(r api.Run) string { return r.Key })
 	same(t, "the gaps that are left", strings.Join(left, " "), "rerun late")
 	close(release)
