@@ -105,7 +105,15 @@ func checkFields(verb api.Verb, a *api.Action) error {
 			return api.Errorf(api.Invalid, "%s takes no %s", verb, field.name)
 		}
 	}
+	// As a job.Time this instant is zero, which would select every fire.
+	isEpoch := func(t time.Time) bool { return !t.IsZero() && job.At(t) == 0 }
 	switch {
+	case isEpoch(a.At):
+		return api.Errorf(api.Invalid, "scheduledAt must be after the start of 1970")
+	case isEpoch(a.To):
+		return api.Errorf(api.Invalid, "to must be after the start of 1970")
+	case isEpoch(a.SeenAt):
+		return api.Errorf(api.Invalid, "seenAt must be after the start of 1970")
 	case len(a.ID) > maxIDLength:
 		return api.Errorf(api.Invalid, "id has %d bytes, and the limit is %d", len(a.ID), maxIDLength)
 	case a.Definition != "" && a.Definition != "current":

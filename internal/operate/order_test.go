@@ -123,6 +123,9 @@ func TestAVerbRefusesWhatItWouldIgnore(t *testing.T) {
 		"rerun takes no seenAt":        {api.Rerun, api.Action{SeenAt: minute(1)}},
 		`must be "current"`:            {api.Rerun, api.Action{Definition: "old"}},
 		"not both":                     {api.Resolve, api.Action{At: minute(1), From: minute(1)}},
+		"scheduledAt must be after":    {api.Cancel, api.Action{At: time.Unix(0, 0)}},
+		"to must be after":             {api.Resolve, api.Action{To: time.Unix(0, 0)}},
+		"seenAt must be after":         {api.Cancel, api.Action{SeenAt: time.Unix(0, 0)}},
 		"needs scheduledAt and shards": {api.Rerun, api.Action{Seen: "failed", At: minute(1)}},
 	} {
 		if _, err := new(Operator).Act(t.Context(), "j", c.verb, c.Action); err == nil || !strings.Contains(err.Error(), want) {
