@@ -55,13 +55,15 @@ func writeError(c echo.Context, err error, log *slog.Logger) {
 	case errors.Is(err, echo.ErrMethodNotAllowed):
 		body = api.Error{Code: api.Invalid, Message: "this route takes only " + c.Response().Header().Get(echo.HeaderAllow)}
 		status = http.StatusMethodNotAllowed
-	default:
-		log.Error("request failed", "route", c.Path(), "error", withoutCallToken(c, body.Message))
 	}
 	body.Message = withoutCallToken(c, body.Message)
+	if body.Code == api.Internal {
+		log.Error("request failed", "route", c.Path(), "error", body.Message)
+	}
 	body.Stop = body.Stop || errors.As(err, new(stopError))
 	if isOrder(c.Request()) {
-		if body.Effect = api.EffectOf(&body); errors.As(err, new(api.UnsentError)) {
+		body.Effect = api.EffectOf(&body)
+		if errors.As(err, new(api.UnsentError)) {
 			body.Effect = api.NotDone
 		}
 		if body.Effect == api.Unknown && body.Advice == "" {

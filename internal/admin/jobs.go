@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/shardcar/shardcar/internal/api"
@@ -47,9 +46,9 @@ func (j jobs) status(ctx context.Context, r *request) (any, error) {
 
 func (j jobs) runs(ctx context.Context, r *request) (any, error) {
 	query := api.RunQuery{Page: r.page(historyPage), Outcome: r.outcome(), Shards: r.shards(), Hooks: r.flag("hooks")}
-	r.text("key")
-	query.Key = r.query.Get("key") // spaces are part of a key
-	r.period(&query.From, &query.To)
+	query.Key = r.verbatim("key")
+	r.queryTime("from", &query.From)
+	r.queryTime("to", &query.To)
 	if err := j.settleTimes(ctx, r); err != nil {
 		return nil, err
 	}
@@ -60,7 +59,8 @@ func (j jobs) runs(ctx context.Context, r *request) (any, error) {
 
 func (j jobs) audit(ctx context.Context, r *request) (any, error) {
 	query := api.AuditQuery{Page: r.page(historyPage), Shards: r.shards()}
-	r.period(&query.From, &query.To)
+	r.queryTime("from", &query.From)
+	r.queryTime("to", &query.To)
 	if err := j.settleTimes(ctx, r); err != nil {
 		return nil, err
 	}
@@ -74,14 +74,11 @@ func (j jobs) audit(ctx context.Context, r *request) (any, error) {
 
 func (j jobs) fire(ctx context.Context, r *request) (any, error) {
 	query := api.FireQuery{Shards: r.shards()}
-	query.At = parse(r, "scheduledAt", "a fire's time in RFC 3339, as runs and audit give it", func(text string) (time.Time, bool) {
-		at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.ReplaceAll(text, " ", "+"))) // an unescaped + comes as a space
-		return at, err == nil
-	})
-	if query.At.IsZero() && len(r.problems) == 0 {
+	r.queryTime("scheduledAt", &query.At)
+	if len(r.times) == 0 {
 		r.refuse("scheduledAt must name the fire")
 	}
-	if err := r.check(); err != nil {
+	if err := j.settleTimes(ctx, r); err != nil {
 		return nil, err
 	}
 	return j.backend.Fire(ctx, r.job, query)

@@ -129,7 +129,7 @@ paths:
       tags: [jobs]
       summary: A fire's own definition and input, its hooks, and whether THEN fired
       parameters:
-        - {name: scheduledAt, in: query, required: true, schema: {type: string, format: date-time}}
+        - {name: scheduledAt, in: query, required: true, schema: {$ref: "#/components/schemas/GivenTime"}}
         - {name: shards, in: query, schema: {$ref: "#/components/schemas/Shards"}, description: "Whose definition to give, where a rerun has given some shards another."}
       responses:
         "200":

@@ -76,6 +76,8 @@ func TestInputAsPeopleTypeItMeansTheSame(t *testing.T) {
 		{"POST /v1/jobs/a/resolve", "\uFEFF{\"Outcome\": \" Retry\"}\r\n", "resolve a outcome=retry"},
 		{"GET /v1/jobs/a/runs?from=2026/12/20&to=2026-12-20", "", "job a {{1 } false}; runs a {100 } from=2026-12-19 16:00:00 to=2026-12-20 15:59:59.999"},
 		{"POST /v1/jobs/a/rerun", `{"scheduledAt": "2026-12-20 02:00"}`, "job a {{1 } false}; rerun a at=2026-12-19 18:00:00"},
+		{"GET /v1/jobs/a/fire?scheduledAt=2026-12-20%2002:00", "", "job a {{1 } false}; fire a at=2026-12-19 18:00:00"},
+		{"GET /v1/jobs/a/fire?scheduledAt=2027-01-15t10:00:00+08:00", "", "fire a at=2027-01-15 02:00:00"},
 		{"DELETE /v1/jobs/a", `{"force": true}`, "remove a force=true"},
 		{"POST /v1/jobs/a/instances/b/enable", "{}", "enable a b"},
 	} {
@@ -101,6 +103,7 @@ func TestBadRequestsAreRefusedByCauseAndChangeNothing(t *testing.T) {
 		{"GET /v1/jobs/a/runs?shards=10000", "", "0 to 9999"},
 		{"GET /v1/jobs/a/audit?from=soon", "", "must be a time"},
 		{"GET /v1/jobs/a/audit?from=2027-01-02T00:00:00Z&to=2027-01-01T00:00:00Z", "", "is after"},
+		{"GET /v1/jobs/a/fire", "", "must name the fire"},
 		{"GET /v1/jobs/a/progress?first=1", "", "first and last"},
 		{"GET /v1/jobs/a%2Fb", "", "{job}"},
 		{"GET /v1/jobs/../dump", "", "{job}"},
@@ -170,6 +173,12 @@ func TestBackendErrorsKeepTheirCodeAndMessage(t *testing.T) {
 	r.fail = func(context.Context) error { return errors.New("disk on fire") }
 	if x := r.expect(500, "GET /v1/jobs", ""); !strings.Contains(x.body, "disk on fire") || !strings.Contains(r.log.String(), "disk on fire") {
 		t.Errorf("answered %s, logged %s", x.body, &r.log)
+	}
+	r.fail = func(context.Context) error {
+		return &api.Error{Code: api.Internal, Message: "disk under water", Effect: api.Unknown}
+	}
+	if r.expect(500, "POST /v1/jobs/a/trigger", ""); !strings.Contains(r.log.String(), "disk under water") {
+		t.Errorf("an order's fault is not in the log: %s", &r.log)
 	}
 }
 

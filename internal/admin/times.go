@@ -21,12 +21,10 @@ type givenTime struct {
 // lostPlus finds an offset's plus sign that a query's decoding turned into a space.
 var lostPlus = regexp.MustCompile(`(:\d\d(?:\.\d+)?) +(\d\d(?::?\d\d)?)$`)
 
-// period reads the query's from and to. Their values are set by settleTimes.
-func (r *request) period(from, to *time.Time) {
-	for i, name := range []string{"from", "to"} {
-		if text := r.text(name); text != "" {
-			r.addTime(name, lostPlus.ReplaceAllString(text, "$1+$2"), []*time.Time{from, to}[i])
-		}
+// queryTime reads a time in the query, if it is there. Its value is set by settleTimes.
+func (r *request) queryTime(name string, into *time.Time) {
+	if text := r.text(name); text != "" {
+		r.addTime(name, lostPlus.ReplaceAllString(text, "$1+$2"), into)
 	}
 }
 
@@ -57,11 +55,13 @@ func (j jobs) settleTimes(ctx context.Context, r *request) error {
 	var from time.Time
 	for _, t := range r.times {
 		period, _ := schedule.ParsePeriod(t.text, now, zone) // addTime has checked it
-		switch *t.into = period.First; t.name {
+		*t.into = period.First
+		switch t.name {
 		case "from":
 			from = period.First
 		case "to":
-			if *t.into = period.Last; period.Last.Before(from) {
+			*t.into = period.Last
+			if period.Last.Before(from) {
 				return api.Errorf(api.Invalid, "from (%v) is after to (%v)", job.At(from), job.At(period.Last))
 			}
 		}
