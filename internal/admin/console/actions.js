@@ -1,10 +1,10 @@
 // What an operator can do. Each action says what will happen, and asks first.
 
 import { Failure, jobPath } from "./api.js";
-import { ask, field, InDoubt, show, toast } from "./dialog.js";
+import { ask, field, InDoubt, messageOf, show, toast } from "./dialog.js";
 import { h } from "./dom.js";
 import { shift } from "./format.js";
-import { askOrder } from "./orders.js";
+import { askOrder, newId } from "./orders.js";
 import { button, shortSet } from "./parts.js";
 import { previewRuns } from "./preview.js";
 import { go, link } from "./route.js";
@@ -29,7 +29,7 @@ export async function send(app, method, path, body, receipt = (answer) => answer
     if (!message) throw new Error("the answer is not a sidecar’s");
     toast(`${answer.stopping ? "Under way" : "Done"}: ${message}`);
   } catch (error) {
-    throw error instanceof Failure && error.notDone ? error : new InDoubt(error instanceof Error ? error.message : String(error));
+    throw error instanceof Failure && error.notDone ? error : new InDoubt(messageOf(error));
   } finally {
     app.feeds.refresh();
   }
@@ -45,7 +45,7 @@ export async function send(app, method, path, body, receipt = (answer) => answer
  * @param {{scheduledAt?: string, from?: string, to?: string, shards?: string, seen?: string}} [fixed]
  */
 function act(app, { name, seenAt }, verb, prompt, fixed) {
-  const id = ["trigger", "backfill", "rerun"].includes(verb) ? crypto.getRandomValues(new Uint32Array(4)).join("-") : undefined;
+  const id = ["trigger", "backfill", "rerun"].includes(verb) ? newId() : undefined;
   askOrder({
     ...prompt,
     submit: (values) => send(app, "POST", `${jobPath(name)}/${verb}`, { ...bodyOf(values), ...fixed, id, seenAt: ["cancel", "resolve"].includes(verb) ? seenAt : undefined }),

@@ -3,9 +3,8 @@
 import { jobPath } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { shortSet, stepButton, table, trouble } from "./parts.js";
+import { card, moment, shortSet, stepButton, table, trouble } from "./parts.js";
 import { go, link } from "./route.js";
-import { card, moment } from "./task-parts.js";
 
 /** @typedef {import("./main.js").App} App */
 /**

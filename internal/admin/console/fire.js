@@ -4,11 +4,10 @@ import { jobPath } from "./api.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
 import { orderButton } from "./orders.js";
-import { appText, badge, facts, trouble } from "./parts.js";
+import { appText, badge, card, facts, jsonBlock, trouble } from "./parts.js";
 import { link } from "./route.js";
 import { parseRange, rowsAround } from "./shards.js";
 import { signalShards } from "./task-orders.js";
-import { card, jsonBlock } from "./task-parts.js";
 import { workflow } from "./workflow.js";
 
 /** @typedef {import("./job.js").JobView} JobView */

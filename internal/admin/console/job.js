@@ -13,7 +13,7 @@ import { count, number, shift } from "./format.js";
 import { columnsThatFit, grid } from "./grid.js";
 import { nextFire, schedule, unreadable } from "./jobs.js";
 import { orderButton } from "./orders.js";
-import { badge, button, facts, healthBadge, shortSet, stepButton, table, trouble } from "./parts.js";
+import { badge, button, card, facts, healthBadge, shortSet, stepButton, table, trouble } from "./parts.js";
 import { go, link } from "./route.js";
 import { parseRange, parseSet, rowsOf, size, within } from "./shards.js";
 import { backlog, endedLast, taskList } from "./tasks.js";
@@ -191,8 +191,7 @@ function instances(app, status) {
         state === "disabled" || state === "absent" ? action("Enable", "enable") : action("Disable", "disable"),
         state !== "absent" && action("Shut down", "shutdown"))));
   });
-  return h("section", { key: "instances", class: "card", "aria-label": "Instances" },
-    h("header", {}, h("h2", {}, "Instances")),
+  return card("Instances", false,
     rows.length ? table(["Name", "State", "Declares", status.tasks ? "Share of keys" : "Shards", "Actions"], rows) : h("p", { class: "empty" }, "No instance has this job."));
 }
 
@@ -201,8 +200,7 @@ function instances(app, status) {
  * @param {JobStatus} status
  */
 function requests({ clock }, { triggers }) {
-  return triggers && h("section", { key: "requests", class: "card", "aria-label": "Requests under way" },
-    h("header", {}, h("h2", {}, "Requests under way")),
+  return triggers && card("Requests under way", false,
     table(["Kind", "Fires", "Shards"], triggers.map(({ seq, source, from, to, shards }) => h("tr", { key: seq },
       h("td", {}, source), h("td", {}, clock.show(from), Date.parse(to) > Date.parse(from) && ` to ${clock.show(to)}`), h("td", {}, shards ? shortSet(shards) : "all")))));
 }
@@ -212,9 +210,8 @@ function requests({ clock }, { triggers }) {
  * @param {JobStatus} status
  */
 function settings(app, status) {
-  return h("section", { key: "settings", class: "card", "aria-label": "Settings" },
-    h("header", {}, h("h2", {}, "Settings"),
-      h("div", { class: "buttons" }, orderButton("Edit…", () => edit(app, status)), button("Nodes", () => actions.dump(app, status.name)))),
+  return card("Settings",
+    h("div", { class: "buttons" }, orderButton("Edit…", () => edit(app, status)), button("Nodes", () => actions.dump(app, status.name))),
     h("div", { class: "body" }, facts(Object.entries(status.settings).map(([key, value]) => [key, wrapAtCommas(value.length > 200 ? `${value.slice(0, 200)}…` : value)]), "facts settings")));
 }
 

@@ -1,8 +1,11 @@
-// What all orders share: the role that they need, and the reason that they take.
+// What all orders share: the role that they need, the reason that they take, and ids.
 
 import { ask, field } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { button } from "./parts.js";
+
+/** Makes the id that lets an order be repeated. crypto.randomUUID would need HTTPS. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * A button that leads to an order. views.css hides it from a token that may not give it.

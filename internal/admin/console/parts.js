@@ -100,3 +100,26 @@ export function shortSet(set) {
   const pieces = set.split(",");
   return pieces.slice(0, 12).join(", ") + (pieces.length > 12 ? ", …" : "");
 }
+
+/**
+ * @param {import("./main.js").App} app
+ * @param {string | undefined} time
+ */
+export const moment = (app, time) => time && [relative(time), h("small", {}, app.clock.show(time))];
+
+/**
+ * Shows an app's JSON. The client has kept its numbers as they were written.
+ * @param {string} title
+ * @param {unknown} value
+ * @param {string | false} [note]
+ */
+export const jsonBlock = (title, value, note) => value != null && h("div", { key: title },
+  h("h3", {}, title), h("pre", { tabindex: 0, role: "group", "aria-label": title }, JSON.stringify(value, null, 2)), note && h("small", {}, note));
+
+/**
+ * @param {string} title
+ * @param {Child} tools
+ * @param {...Child} content
+ */
+export const card = (title, tools, ...content) =>
+  h("section", { key: title, class: "card", "aria-label": title }, h("header", {}, h("h2", {}, title), tools), ...content);

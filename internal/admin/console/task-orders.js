@@ -2,15 +2,13 @@
 
 import { choiceField, send } from "./actions.js";
 import { jobPath } from "./api.js";
-import { field } from "./dialog.js";
+import { field, messageOf } from "./dialog.js";
 import { h } from "./dom.js";
-import { askOrder } from "./orders.js";
+import { askOrder, newId } from "./orders.js";
 import { hasEnded, taskLink, taskPath } from "./task-api.js";
 
 /** @typedef {import("./main.js").App} App */
 /** @typedef {import("./task-api.js").Task} Task */
-
-const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * A request for one task is recorded only if its query has a reason, which may be empty.
@@ -30,7 +28,7 @@ function withInput(fields, input) {
   try {
     JSON.parse(input);
   } catch (cause) {
-    throw new Error(`the input is not JSON: ${cause instanceof Error ? cause.message : cause}. Text goes in "quotes".`, { cause });
+    throw new Error(`the input is not JSON: ${messageOf(cause)}. Text goes in "quotes".`, { cause });
   }
   return `${body.slice(0, -1)},"input":${input}}`;
 }

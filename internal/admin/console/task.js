@@ -1,16 +1,16 @@
 // One task's page.
 
 import { jobPath } from "./api.js";
-import { show, toast } from "./dialog.js";
+import { messageOf, show, toast } from "./dialog.js";
 import { h } from "./dom.js";
 import { compareTimes, duration } from "./format.js";
 import { orderButton } from "./orders.js";
-import { appText, badge, button, facts, trouble } from "./parts.js";
+import { appText, badge, button, card, facts, jsonBlock, moment, trouble } from "./parts.js";
 import { link } from "./route.js";
 import { rowsAround } from "./shards.js";
 import { hasEnded, taskPath } from "./task-api.js";
 import * as orders from "./task-orders.js";
-import { card, jsonBlock, moment, stateBadge } from "./task-parts.js";
+import { stateBadge } from "./task-parts.js";
 import { endedRuns } from "./tasks.js";
 import { taskNode, workflow } from "./workflow.js";
 
@@ -75,7 +75,7 @@ async function showRuns(app, { job, key, parent }) {
     show(`The latest runs of ${key}`, (close) =>
       [h("div", { class: "dump", tabindex: 0 }, endedRuns(app, job, { runs: own, warning })), h("div", { class: "buttons" }, button("Close", close))]);
   } catch (error) {
-    toast(error instanceof Error ? error.message : String(error));
+    toast(messageOf(error));
   }
 }
 

@@ -4,11 +4,11 @@ import { jobPath } from "./api.js";
 import { h } from "./dom.js";
 import { compareTimes, count, duration, number } from "./format.js";
 import { orderButton } from "./orders.js";
-import { facts, stepButton, table, trouble } from "./parts.js";
+import { card, facts, moment, stepButton, table, trouble } from "./parts.js";
 import { go, link } from "./route.js";
 import { hasEnded, TASK_STATES, taskLink } from "./task-api.js";
 import { add } from "./task-orders.js";
-import { card, explanation, moment, stateBadge } from "./task-parts.js";
+import { explanation, stateBadge } from "./task-parts.js";
 
 /** @typedef {import("./main.js").App} App */
 /** @typedef {import("./route.js").Route} Route */

@@ -3,10 +3,10 @@
 import { h } from "./dom.js";
 import { loadFamily } from "./family.js";
 import { count, duration, number } from "./format.js";
-import { stepButton, trouble } from "./parts.js";
+import { card, stepButton, trouble } from "./parts.js";
 import { link } from "./route.js";
 import { hasEnded, taskLink } from "./task-api.js";
-import { card, explanation, stateBadge } from "./task-parts.js";
+import { explanation, stateBadge } from "./task-parts.js";
 
 /** @typedef {import("./main.js").App} App */
 /** @typedef {import("./dom.js").Child} Child */
