@@ -97,6 +97,16 @@ func (j jobs) progress(ctx context.Context, r *request) (any, error) {
 	return progress, err
 }
 
+func (j jobs) events(ctx context.Context, r *request) (any, error) {
+	page := r.page(historyPage)
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	list, err := j.backend.Events(ctx, r.job, page)
+	list.Events = neverNull(list.Events)
+	return list, err
+}
+
 func (j jobs) dump(ctx context.Context, r *request) (any, error) {
 	if err := r.check(); err != nil {
 		return nil, err

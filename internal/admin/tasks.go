@@ -38,7 +38,8 @@ func (t tasks) add(ctx context.Context, r *request) (any, error) {
 			return nil, err
 		}
 	}
-	if r.created = slices.ContainsFunc(added, isNew); batch {
+	r.created = slices.ContainsFunc(added, isNew)
+	if batch {
 		return map[string][]api.Task{"tasks": added}, nil
 	}
 	return &added[0], nil

@@ -69,7 +69,8 @@ func (d digest) add(all []*alert) {
 	shards := map[topic][]job.Set{} // joined once, not for each of thousands
 	for _, n := range all {
 		t := topic{n.Job, n.Kind, n.Cause}
-		if shards[t] = append(shards[t], n.Shards); d[t] == nil {
+		shards[t] = append(shards[t], n.Shards)
+		if d[t] == nil {
 			d[t] = n
 		} else {
 			d[t].absorb(n)

@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -90,10 +91,7 @@ func (settings *Mail) compose(m *message) *gomail.Msg {
 	letter.ToMailAddress(settings.To...)
 	letter.CcMailAddress(settings.Cc...)
 	letter.BccMailAddress(settings.Bcc...)
-	subject := settings.Subject
-	if subject == "" {
-		subject = m.Summary
-	}
+	subject := cmp.Or(settings.Subject, m.Summary)
 	letter.Subject(strings.ReplaceAll(subject, "=?", "= ?")) // a reader would decode what follows =?
 
 	letter.SetGenHeader("Auto-Submitted", "auto-generated") // asks for no out-of-office replies

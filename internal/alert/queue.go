@@ -62,7 +62,8 @@ func (q *queue) gather(ctx context.Context) {
 	for {
 		select {
 		case <-q.wake:
-			if quiet = time.After(quietFor); enough == nil {
+			quiet = time.After(quietFor)
+			if enough == nil {
 				enough = time.After(gatherFor)
 			}
 		case <-quiet:

@@ -78,8 +78,8 @@ func (s *Sender) Overdue(name string, since job.Time, why string) {
 
 // Cause reports that a job's work is held up. The code is the cause's stable name,
 // and the message explains it. Call it once, when the cause appears.
-func (s *Sender) Cause(job, code, message string) {
-	s.add(&alert{Job: job, Kind: heldUp, Cause: code, Count: 1, Reason: message})
+func (s *Sender) Cause(name, code, message string) {
+	s.add(&alert{Job: name, Kind: heldUp, Cause: code, Count: 1, Reason: message})
 }
 
 // Overflow reports entries that the history database will never have.

@@ -56,6 +56,9 @@ func NewClient(addr, token string) (*Client, error) {
 	}}, nil
 }
 
+// SetReason gives the reason for every order that c sends from now on.
+func (c *Client) SetReason(reason string) { c.reason = reason }
+
 // Health asks whether the sidecar is alive.
 func (c *Client) Health(ctx context.Context) error {
 	_, err := fetch[struct{}](ctx, c, http.MethodGet, "/healthz", nil)
@@ -98,6 +101,11 @@ func (c *Client) Audit(ctx context.Context, name string, q AuditQuery) (Audit, e
 // Progress is Backend.Progress.
 func (c *Client) Progress(ctx context.Context, name string, q ProgressQuery) (Progress, error) {
 	return fetch[Progress](ctx, c, http.MethodGet, jobPath(name, "progress")+query{}.number("first", q.First).number("last", q.Last).String(), nil)
+}
+
+// Events is Backend.Events.
+func (c *Client) Events(ctx context.Context, name string, page Page) (EventList, error) {
+	return fetch[EventList](ctx, c, http.MethodGet, jobPath(name, "events")+page.query().String(), nil)
 }
 
 // Dump is Backend.Dump. It passes on each line as it comes.

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"github.com/shardcar/shardcar/internal/access"
@@ -68,11 +67,3 @@ type Event struct {
 	Changes  map[string]job.Change `json:"changes,omitempty"`
 	Replaced []string              `json:"replaced,omitempty"` // the edited settings that a deploy replaced
 }
-
-// Events is Backend.Events.
-func (c *Client) Events(ctx context.Context, name string, page Page) (EventList, error) {
-	return fetch[EventList](ctx, c, http.MethodGet, jobPath(name, "events")+page.query().String(), nil)
-}
-
-// SetReason gives the reason for every order that c sends from now on.
-func (c *Client) SetReason(reason string) { c.reason = reason }

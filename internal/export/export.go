@@ -173,7 +173,8 @@ func (f *File) scan(do func(number int, l *line) error) error {
 		default:
 			f.sum, ended = l.Sum, true
 		}
-		if sum.Write(text); err != nil {
+		sum.Write(text)
+		if err != nil {
 			return err
 		}
 	}

@@ -223,7 +223,8 @@ func (d *diagnosis) lookAtJob() {
 	var names []string
 	for i := range d.Roster.Members {
 		m := &d.Roster.Members[i]
-		if names = append(names, job.NameOf(m.ID)); m.Calls == job.CallsSetAside {
+		names = append(names, job.NameOf(m.ID))
+		if m.Calls == job.CallsSetAside {
 			d.say(InstanceSetAside, "instance %s is set aside: %s", names[i], m.Reason)
 		}
 	}
@@ -240,7 +241,8 @@ func (d *diagnosis) lookAtJob() {
 // for a job that no instance can run. Anything shorter is an ordinary restart.
 func Overdue(f *Facts, since job.Time) (shards int, oldest, again job.Time) {
 	d := diagnosis{Facts: f, again: job.Never}
-	if oldest = job.Never; f.Tasks != nil {
+	oldest = job.Never
+	if f.Tasks != nil {
 		for _, pace := range f.Tasks.Paces {
 			if pace.Oldest != 0 && !f.Control.Paused(job.GateItem) && d.lasted(max(pace.Oldest, since), f.Timeout) {
 				shards, oldest = shards+1, min(oldest, pace.Oldest)

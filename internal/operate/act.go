@@ -25,7 +25,7 @@ func (o *Operator) Act(ctx context.Context, name string, verb api.Verb, a api.Ac
 	if err := checkFields(verb, &a); err != nil {
 		return api.Receipt{}, err
 	}
-	ord := &order{inParts: verb == api.Resolve, resumes: verb == api.Resume}
+	ord := &order{inParts: verb == api.Resolve, resumes: verb == api.Resume, dry: a.DryRun}
 	switch verb {
 	case api.Trigger, api.Backfill, api.Rerun:
 		a.ID = cmp.Or(a.ID, rand.Text())
@@ -33,7 +33,7 @@ func (o *Operator) Act(ctx context.Context, name string, verb api.Verb, a api.Ac
 	case api.Cancel, api.Resolve:
 		ord.repeatWith.SeenAt = cmp.Or(a.SeenAt, job.At(time.Now()).UTC())
 	}
-	if ord.dry = a.DryRun; !ord.dry {
+	if !a.DryRun {
 		ord.event = o.eventOf(ctx, verb, &a, api.TaskRef{})
 	}
 	ord.check = func(view *coord.View, s *job.Situation) error {
@@ -140,7 +140,8 @@ func compactInput(a *api.Action) error {
 	if compact.Len() > job.MaxInput {
 		return api.Errorf(api.TooLarge, "input has %d bytes of JSON, and the limit is %d KiB", compact.Len(), job.MaxInput>>10)
 	}
-	if a.Input = compact.Bytes(); compact.String() == "null" {
+	a.Input = compact.Bytes()
+	if compact.String() == "null" {
 		a.Input = nil
 	}
 	return nil

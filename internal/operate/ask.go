@@ -3,7 +3,6 @@ package operate
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strings"
 
@@ -16,7 +15,7 @@ import (
 
 // ask adds the triggers of a request for runs, once however often it is sent.
 func (o *Operator) ask(ctx context.Context, name string, verb api.Verb, a api.Action) (receipt api.Receipt, err error) {
-	id := string(verb) + ":" + cmp.Or(a.ID, rand.Text())
+	id := string(verb) + ":" + a.ID
 	err = o.Change(ctx, name, func(view *coord.View, s *job.Situation) (err error) {
 		var plan query.Plan
 		if _, taken := s.Control.Request(id); !taken {
@@ -32,7 +31,8 @@ func (o *Operator) ask(ctx context.Context, name string, verb api.Verb, a api.Ac
 				return nil
 			}
 			tx, control := view.Begin(), s.Control.Ask(id, plan.Triggers, plan.Runs, s.Now)
-			if tx.SetControl(control); a.DryRun {
+			tx.SetControl(control)
+			if a.DryRun {
 				receipt = preview(name, verb, &plan, notesOn(view, s, verb, &plan)+heldNote(view, a.Shards))
 				return tx.Err()
 			}
@@ -117,6 +117,30 @@ func planFor(ctx context.Context, view *coord.View, s *job.Situation, verb api.V
 		err = api.Errorf(api.Invalid, "these runs need %d separate triggers, and the limit is %d; %s a shorter range", len(plan.Triggers), job.MaxTriggers, verb)
 	}
 	return plan, fromQuery(err)
+}
+
+// checkChildren refuses triggers that would run a parent again whose children's outcomes are gone.
+func checkChildren(ctx context.Context, view *coord.View, s *job.Situation, triggers []job.Trigger) error {
+	tally, err := view.Tally(ctx)
+	if err != nil {
+		return err
+	}
+	for _, t := range triggers {
+		if t.Fire > job.Time(tally.ChildrenGone) || (t.Windows != job.KeptWindows && len(t.Starts) == 0) {
+			continue
+		}
+		count := cmp.Or(t.Count, s.Plan.Newest().Shape.Shards)
+		for item := range t.Shards.Within(count).All() {
+			head, err := view.Family(job.RunID(s.Namespace, s.Name, t.Fire, item, count, "")).Head(ctx)
+			if err != nil {
+				return err
+			}
+			if head.Value == nil || head.Value.Removing || t.Until > t.Fire {
+				return api.Errorf(api.Conflict, "shard %d of the fire at %s may have spawned children: %v", item, t.Fire, job.ErrChildrenGone)
+			}
+		}
+	}
+	return nil
 }
 
 // requestFor checks a rerun or a backfill.

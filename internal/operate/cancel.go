@@ -41,7 +41,8 @@ func (o *Operator) cancel(ctx context.Context, name string, a api.Action) (api.R
 	runs, err := o.moveRuns(ctx, name, a, func(s *job.Situation, item int, rec *job.Record) (job.Move, bool) {
 		run, m := rec.Run, s.Cancel(item, rec)
 		covered := run.Outcome == "" && run.Fire <= max(asked, s.Control.LastManual) && run.Trigger <= lastTrigger
-		if delete(stopping, item); covered && m.Record.Run != nil {
+		delete(stopping, item)
+		if covered && m.Record.Run != nil {
 			stopping[item] = true
 		}
 		return m, covered

@@ -41,9 +41,10 @@ func (o *Operator) eventOf(ctx context.Context, verb api.Verb, a *api.Action, ta
 
 // Events implements api.Backend.
 func (o *Operator) Events(ctx context.Context, name string, page api.Page) (list api.EventList, err error) {
-	err = o.with(name, func(_ *coord.Session, view *coord.View) error {
+	err = o.withView(name, func(_ *coord.Session, view *coord.View) error {
 		events, next, damaged, err := view.Events(ctx, page.Cursor, min(cmp.Or(page.Limit, eventsAtOnce), eventsAtOnce))
-		if list.Next = next; damaged > 0 {
+		list.Next = next
+		if damaged > 0 {
 			list.Warning = "left out " + plural(damaged, "damaged event")
 		}
 		for _, e := range events {

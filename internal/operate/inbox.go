@@ -19,14 +19,14 @@ import (
 // groupsAtOnce bounds the keys whose rows share a transaction.
 const groupsAtOnce = 256
 
-// What comes after the rows that are applied.
-type sequel int
+// A nextRequest is the kind of HTTP request that waits for a key's rows to be applied.
+type nextRequest int
 
 const (
-	thenNothing sequel = iota
-	thenAdd            // a POST, which must not overtake a row that waits for room
-	thenPut            // the same, and it replaces the rows that are wrong
-	thenCancel         // which also replaces those, and makes room unnecessary
+	thenNothing nextRequest = iota
+	thenAdd                 // a POST, which must not overtake a row that waits for room
+	thenPut                 // the same, and it replaces the rows that are wrong
+	thenCancel              // which also replaces those, and makes room unnecessary
 )
 
 // ApplyInbox applies the rows of some groups, or keeps those that cannot be. It returns how many it applied.
@@ -37,11 +37,11 @@ func (o *Operator) ApplyInbox(ctx context.Context, session *coord.Session, inbox
 func (o *Operator) hasInbox() bool { return o.HasInbox != nil && o.HasInbox() }
 
 // afterInbox applies what the SQL functions have asked of some keys, so that a request for them comes after that.
-func (o *Operator) afterInbox(ctx context.Context, name string, then sequel, keys ...string) error {
+func (o *Operator) afterInbox(ctx context.Context, name string, then nextRequest, keys ...string) error {
 	if !o.hasInbox() || len(keys) == 0 {
 		return nil
 	}
-	return o.explain(name, func(session *coord.Session) error {
+	return o.withSession(name, func(session *coord.Session) error {
 		inbox := session.Namespace().Inbox(name)
 		if empty, err := inbox.IsEmpty(ctx); empty || err != nil {
 			return err
@@ -56,22 +56,23 @@ func (o *Operator) afterInbox(ctx context.Context, name string, then sequel, key
 }
 
 // afterInboxOf is afterInbox for one task. The functions cannot name a child.
-func (o *Operator) afterInboxOf(ctx context.Context, name string, ref api.TaskRef, then sequel) error {
+func (o *Operator) afterInboxOf(ctx context.Context, name string, ref api.TaskRef, then nextRequest) error {
 	if ref.Parent != "" {
 		return nil
 	}
 	return o.afterInbox(ctx, name, then, ref.Key)
 }
 
-func (o *Operator) applyInbox(ctx context.Context, session *coord.Session, inbox coord.Inbox, groups []string, then sequel) (applied int, err error) {
+func (o *Operator) applyInbox(ctx context.Context, session *coord.Session, inbox coord.Inbox, groups []string, then nextRequest) (applied int, err error) {
 	var noRoom error
 	for conflicts := 0; len(groups) > 0; {
 		n := min(len(groups), groupsAtOnce)
-		a := application{view: session.Inspect(inbox.Job).RunsOnly(), then: then}
+		a := inboxBatch{view: session.Inspect(inbox.Job).RunsOnly(), then: then}
 		switch err := a.store(ctx, session, inbox, groups[:n]); {
 		case errors.Is(err, coord.ErrConflict):
-			if conflicts++; sleep(ctx, time.Duration(conflicts)*conflictWait) != nil {
-				return applied, ctx.Err()
+			conflicts++
+			if err := sleep(ctx, time.Duration(conflicts)*conflictWait); err != nil {
+				return applied, err
 			}
 		case err != nil:
 			return applied, err
@@ -79,7 +80,9 @@ func (o *Operator) applyInbox(ctx context.Context, session *coord.Session, inbox
 			if len(a.tx.Entries()) > 0 {
 				o.Recorded(inbox.Job, a.tx.Entries())
 			}
-			applied, groups, noRoom = applied+a.applied, append(a.unfinished, groups[n:]...), cmp.Or(noRoom, a.noRoom)
+			applied += a.applied
+			groups = slices.Concat(a.unfinished, groups[n:])
+			noRoom = cmp.Or(noRoom, a.noRoom)
 		}
 	}
 	if noRoom != nil && then != thenNothing {
@@ -88,10 +91,10 @@ func (o *Operator) applyInbox(ctx context.Context, session *coord.Session, inbox
 	return applied, nil
 }
 
-// An application is one transaction of rows from an inbox.
-type application struct {
+// An inboxBatch is one transaction of rows from an inbox.
+type inboxBatch struct {
 	view *coord.View
-	then sequel
+	then nextRequest
 	*job.Situation
 	tx      *coord.Tx
 	room    *coord.Room
@@ -102,7 +105,7 @@ type application struct {
 	noRoom     error
 }
 
-func (a *application) store(ctx context.Context, session *coord.Session, inbox coord.Inbox, groups []string) error {
+func (a *inboxBatch) store(ctx context.Context, session *coord.Session, inbox coord.Inbox, groups []string) error {
 	a.tx = a.view.Begin()
 	rows, err := inbox.Read(ctx, groups)
 	if err != nil || len(rows) == 0 {
@@ -140,7 +143,7 @@ func (a *application) store(ctx context.Context, session *coord.Session, inbox c
 }
 
 // jobProblem says why the job can take no row at all.
-func (a *application) jobProblem(ctx context.Context, session *coord.Session) (string, error) {
+func (a *inboxBatch) jobProblem(ctx context.Context, session *coord.Session) (string, error) {
 	err := coord.ErrNoJob
 	if job.ValidName(a.view.Name()) == nil {
 		err = a.view.Require(ctx)
@@ -164,7 +167,7 @@ func (a *application) jobProblem(ctx context.Context, session *coord.Session) (s
 }
 
 // keep sets a group's rows aside, unless a cancel has the last word on them, and reports whether all fitted the transaction.
-func (a *application) keep(group []*coord.InboxRow, problem string) bool {
+func (a *inboxBatch) keep(group []*coord.InboxRow, problem string) bool {
 	// Where there can be no task, a cancel leaves nothing to do. This is how a mistaken job name is cleared.
 	void := a.noTasks && (a.then == thenCancel || group[len(group)-1].Action == coord.InboxCancel)
 	for _, row := range group {
@@ -182,7 +185,7 @@ func (a *application) keep(group []*coord.InboxRow, problem string) bool {
 }
 
 // apply adds one key's rows in order, and reports whether all fitted the transaction.
-func (a *application) apply(ctx context.Context, group []*coord.InboxRow, stored *coord.StoredTask) (bool, error) {
+func (a *inboxBatch) apply(ctx context.Context, group []*coord.InboxRow, stored *coord.StoredTask) (bool, error) {
 	if stored.Damage != nil {
 		return a.keep(group, stored.Damage.Error()), nil
 	}
@@ -193,7 +196,8 @@ func (a *application) apply(ctx context.Context, group []*coord.InboxRow, stored
 		if requests[i], wrong[i] = readInboxRow(row); wrong[i] != nil {
 			continue
 		}
-		switch bytes = max(bytes, len(requests[i].Input)); row.Action {
+		bytes = max(bytes, len(requests[i].Input))
+		switch row.Action {
 		case coord.InboxAdd:
 			exists, opens = true, opens || !exists
 		case coord.InboxPut:
@@ -236,12 +240,12 @@ func (a *application) apply(ctx context.Context, group []*coord.InboxRow, stored
 	return true, nil
 }
 
-func (a *application) exists(stored *coord.StoredTask) bool {
+func (a *inboxBatch) exists(stored *coord.StoredTask) bool {
 	return stored.Value != nil && !stored.Value.Expired(&a.Plan.Policy, a.Now)
 }
 
 // decide does as the routes POST, PUT and DELETE do.
-func (a *application) decide(action string, r *job.TaskRequest, stored *coord.StoredTask) job.Move {
+func (a *inboxBatch) decide(action string, r *job.TaskRequest, stored *coord.StoredTask) job.Move {
 	switch exists := a.exists(stored); {
 	case !exists && action != coord.InboxCancel:
 		return a.NewTask(r.Key, a.Spec(r, uuid.NewString()), "", stored.Value)

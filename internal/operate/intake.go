@@ -13,7 +13,6 @@ import (
 	"github.com/shardcar/shardcar/coord"
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/job"
-	"github.com/shardcar/shardcar/internal/registry"
 )
 
 const (
@@ -38,7 +37,7 @@ type intake struct {
 	room    *coord.Room
 	// Until then the inbox is read before each batch. Otherwise the batch's transaction checks that it is empty.
 	readInboxUntil time.Time
-	unchecked      bool // the batch has yet to do either
+	unchecked      bool // neither has been done for this batch yet
 }
 
 // An addition is one request for tasks.
@@ -58,7 +57,8 @@ func (o *TaskOperator) AddTasks(ctx context.Context, name string, requests []job
 	a := &addition{requests: slices.Clone(requests), done: make(chan struct{})}
 	ord := &order{advice: "the tasks may exist; send the same request again, to any sidecar"}
 	for i := range a.requests {
-		if a.runIDs = append(a.runIDs, uuid.NewString()); a.requests[i].Key == "" {
+		a.runIDs = append(a.runIDs, uuid.NewString())
+		if a.requests[i].Key == "" {
 			a.requests[i].Key = a.runIDs[i]
 			ord.advice = "the tasks may exist, and repeating one that has no key would make another; the key that was made is " + a.runIDs[i]
 		} else {
@@ -74,7 +74,7 @@ func (o *TaskOperator) AddTasks(ctx context.Context, name string, requests []job
 		return []api.Task{task}, err
 	}
 	_, err := o.carryOut(ord, func(*Operator) (api.Receipt, error) {
-		return api.Receipt{}, o.explain(name, func(*coord.Session) (err error) {
+		return api.Receipt{}, o.withSession(name, func(*coord.Session) (err error) {
 			ord.inDoubt, err = o.add(ctx, name, a)
 			return err
 		})
@@ -92,7 +92,8 @@ func (o *TaskOperator) add(ctx context.Context, name string, a *addition) (inDou
 	}
 	in := entry.(*intake)
 	in.mu.Lock()
-	if in.waiting = append(in.waiting, a); !in.working {
+	in.waiting = append(in.waiting, a)
+	if !in.working {
 		in.working = true
 		go o.work(name, in)
 	}
@@ -202,7 +203,8 @@ func (o *TaskOperator) store(ctx context.Context, name string, in *intake, batch
 	}
 	tx, answers := in.view.Begin(), make([][]api.Task, len(batch))
 	// With keys that are looked up, there may be answers and no commit.
-	if look = look || !in.room.Suffices(len(rows), bytes); in.unchecked && (look || !tx.RequireEmptyInbox()) {
+	look = look || !in.room.Suffices(len(rows), bytes)
+	if in.unchecked && (look || !tx.RequireEmptyInbox()) {
 		return coord.ErrConflict
 	}
 	if look {
@@ -218,7 +220,8 @@ func (o *TaskOperator) store(ctx context.Context, name string, in *intake, batch
 	tx.Unchanged()
 	for i, a := range batch {
 		own := rows[:len(a.requests)-len(a.tasks)]
-		if rows = rows[len(own):]; !tx.Full() {
+		rows = rows[len(own):]
+		if !tx.Full() {
 			answers[i] = a.fill(tx, s, in.room, own, stored)
 		}
 	}
@@ -230,9 +233,10 @@ func (o *TaskOperator) store(ctx context.Context, name string, in *intake, batch
 	}
 	err = tx.Commit(ctx)
 	in.unchecked = in.unchecked && err != nil
-	refused := errors.Is(err, registry.ErrUnwritable) || errors.Is(err, registry.ErrNoAuth) || errors.Is(err, coord.ErrDamaged)
+	mayBeStored := !registryRefused(err) && !coord.CertainlyFailed(err)
 	for i, a := range batch {
-		if a.inDoubt = a.inDoubt || (len(answers[i]) > 0 && !refused && !coord.CertainlyFailed(err)); err == nil {
+		a.inDoubt = a.inDoubt || (len(answers[i]) > 0 && mayBeStored)
+		if err == nil {
 			a.tasks = append(a.tasks, answers[i]...)
 		}
 		a.admitted = a.admitted && len(a.tasks) > 0

@@ -122,7 +122,8 @@ func (o *Operator) awaitInForce(ctx context.Context, name string, def *job.Defin
 	for {
 		leaderless := false
 		err := o.Change(ctx, name, func(view *coord.View, s *job.Situation) error {
-			if leaderless = len(view.Members.Roster().Members) == 0; s.Plan.Follows(def) && bytes.Equal(job.Marshal(s.Plan.Policy), job.Marshal(def.Policy)) {
+			leaderless = len(view.Members.Roster().Members) == 0
+			if s.Plan.Follows(def) && bytes.Equal(job.Marshal(s.Plan.Policy), job.Marshal(def.Policy)) {
 				inForce = s
 			}
 			return nil
@@ -148,21 +149,16 @@ func firstEditedFire(before *job.Plan, s *job.Situation) job.Time {
 func (o *Operator) Remove(ctx context.Context, name string, force bool) (api.Receipt, error) {
 	ord := &order{advice: "see whether the job is still listed; if it is, send the same request again"}
 	return o.carryOut(ord, func(o *Operator) (api.Receipt, error) {
-		err := o.with(name, func(session *coord.Session, view *coord.View) error {
-			// A job that is half removed reads as missing, and its removal must be finished.
-			if err := view.Refresh(ctx); err != nil && !errors.Is(err, coord.ErrNoJob) {
-				return err
-			} else if live := view.Members.Roster().Members; err == nil && len(live) > 0 && !force {
-				return api.Errorf(api.Conflict, `job %s is in use: it is declared by %s, such as %s; take it out of their settings first, or ask with "force": true`,
-					name, plural(len(live), "live instance"), job.NameOf(live[0].ID))
-			} else if err == nil && !force {
-				if tally, err := view.Tally(ctx); err != nil {
-					return err
-				} else if open := int(tally.Open + tally.Waiting); open > 0 {
-					return api.Errorf(api.Conflict, `job %s has %s that will never run if it is removed; cancel each first, or ask with "force": true`, name, plural(open, "task"))
-				}
+		err := o.withView(name, func(session *coord.Session, view *coord.View) error {
+			err := view.Refresh(ctx)
+			if err == nil && !force {
+				err = refuseIfInUse(ctx, view)
 			}
-			err := coord.Remove(ctx, view, func() error {
+			// A job that is half removed reads as missing, and its removal must be finished.
+			if err != nil && !errors.Is(err, coord.ErrNoJob) {
+				return err
+			}
+			err = coord.Remove(ctx, view, func() error {
 				if view.Plan() == nil || view.Control() == nil {
 					return nil
 				}
@@ -179,9 +175,24 @@ func (o *Operator) Remove(ctx context.Context, name string, force bool) (api.Rec
 	})
 }
 
+func refuseIfInUse(ctx context.Context, view *coord.View) error {
+	if live := view.Members.Roster().Members; len(live) > 0 {
+		return api.Errorf(api.Conflict, `job %s is in use: it is declared by %s, such as %s; take it out of their settings first, or ask with "force": true`,
+			view.Name(), plural(len(live), "live instance"), job.NameOf(live[0].ID))
+	}
+	tally, err := view.Tally(ctx)
+	if err != nil {
+		return err
+	}
+	if open := int(tally.Open + tally.Waiting); open > 0 {
+		return api.Errorf(api.Conflict, `job %s has %s that will never run if it is removed; cancel each first, or ask with "force": true`, view.Name(), plural(open, "task"))
+	}
+	return nil
+}
+
 // Dump implements api.Backend.
 func (o *Operator) Dump(ctx context.Context, name string, w io.Writer) error {
-	return o.with(name, func(_ *coord.Session, view *coord.View) error { return coord.Dump(ctx, view, w) })
+	return o.withView(name, func(_ *coord.Session, view *coord.View) error { return coord.Dump(ctx, view, w) })
 }
 
 // Instance implements api.Backend. instance is a name, or one member's id.

@@ -45,13 +45,13 @@ func (o *Operator) session() (*coord.Session, error) {
 	return nil, api.Errorf(api.Unavailable, "this sidecar has no connection to %s", cmp.Or(o.Registry, "the registry"))
 }
 
-// with runs f on an unread view of a job, and puts its error in the API's terms.
-func (o *Operator) with(name string, f func(*coord.Session, *coord.View) error) error {
-	return o.explain(name, func(session *coord.Session) error { return f(session, session.Inspect(name)) })
+// withView runs f on an unread view of a job, and puts its error in the API's terms.
+func (o *Operator) withView(name string, f func(*coord.Session, *coord.View) error) error {
+	return o.withSession(name, func(session *coord.Session) error { return f(session, session.Inspect(name)) })
 }
 
-// explain is with, less the view.
-func (o *Operator) explain(name string, f func(*coord.Session) error) error {
+// withSession checks a job's name, runs f, and puts its error in the API's terms.
+func (o *Operator) withSession(name string, f func(*coord.Session) error) error {
 	if err := job.ValidName(name); err != nil {
 		return api.Errorf(api.Invalid, "job name %q: %v", name, err)
 	}
@@ -77,7 +77,7 @@ func (o *Operator) ChangeRun(ctx context.Context, name string, f func(*coord.Vie
 }
 
 func (o *Operator) change(ctx context.Context, name string, open func(*coord.Session, string) *coord.View, f func(*coord.View, *job.Situation) error) error {
-	return o.explain(name, func(session *coord.Session) error {
+	return o.withSession(name, func(session *coord.Session) error {
 		view := open(session, name)
 		for conflicts := 0; ; conflicts++ {
 			err := view.Require(ctx)
@@ -112,6 +112,11 @@ func translate(err error) error {
 		return api.Errorf(api.Unavailable, "the request was cut off, or the sidecar is stopping")
 	}
 	return err
+}
+
+// registryRefused reports whether a transaction was turned down, and so is known to have written nothing.
+func registryRefused(err error) bool {
+	return errors.Is(err, registry.ErrUnwritable) || errors.Is(err, registry.ErrNoAuth) || errors.Is(err, coord.ErrDamaged)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -9,7 +9,6 @@ import (
 	"github.com/shardcar/shardcar/coord"
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/job"
-	"github.com/shardcar/shardcar/internal/registry"
 )
 
 // An order follows one request that changes something, so that a failure can say
@@ -51,7 +50,8 @@ func (o *Operator) carryOut(ord *order, run func(*Operator) (api.Receipt, error)
 	// A step may only have looked, so a refusal that follows it is still "not done",
 	// unless the order has counted runs that it changed.
 	refused := failure.Code != api.Unavailable && failure.Code != api.Internal
-	if failure.Effect = api.NotDone; !ord.dry && (ord.inDoubt || (ord.stepped && !refused) || receipt.Runs > 0) {
+	failure.Effect = api.NotDone
+	if !ord.dry && (ord.inDoubt || (ord.stepped && !refused) || receipt.Runs > 0) {
 		failure.Effect, failure.RepeatWith = api.Unknown, ord.repeatWith
 		failure.Advice = cmp.Or(ord.advice, "send the same request again, to any sidecar")
 		if ord.repeatWith != (api.Repeat{}) {
@@ -92,8 +92,8 @@ func (ord *order) step(ctx context.Context, view *coord.View, s *job.Situation, 
 	case coord.CertainlyFailed(err) && ord.single:
 	case errors.As(err, new(*api.Error)), errors.Is(err, coord.ErrFull):
 		// The step itself refused, before it wrote.
-	case errors.Is(err, registry.ErrUnwritable), errors.Is(err, registry.ErrNoAuth), errors.Is(err, coord.ErrDamaged):
-		ord.inDoubt = ord.inDoubt || ord.inParts // the registry refused, but only the last transaction
+	case registryRefused(err):
+		ord.inDoubt = ord.inDoubt || ord.inParts // earlier transactions may have been stored
 	default:
 		// This includes coord.ErrConflict: after a lost reply, a write conflicts with itself.
 		ord.inDoubt = true

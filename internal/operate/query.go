@@ -62,7 +62,7 @@ func (o *Operator) Job(ctx context.Context, name string, q api.ShardQuery) (stat
 		}
 		return item >= first && item < end
 	}
-	err = o.with(name, func(session *coord.Session, view *coord.View) error {
+	err = o.withView(name, func(session *coord.Session, view *coord.View) error {
 		if status, err = o.status(ctx, session, view, view.History().Gaps, keep); status.ShardCount > 0 {
 			status.Settings = config.Settings(view.Config().Definition)
 		}

@@ -107,7 +107,8 @@ func settleGaps(tx *coord.Tx, view *coord.View, s *job.Situation, gaps []job.Ent
 			next := s.CloseGap(item, &move.Record, gaps[n], verdict)
 			move.Record, move.Entries = next.Record, append(move.Entries, next.Entries...)
 		}
-		if tx.Settle(&move); n < len(gaps) && gaps[n].Item == item {
+		tx.Settle(&move)
+		if n < len(gaps) && gaps[n].Item == item {
 			break
 		}
 	}

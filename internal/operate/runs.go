@@ -16,7 +16,7 @@ import (
 
 // Runs implements api.Backend. It works on a damaged job too.
 func (o *Operator) Runs(ctx context.Context, name string, q api.RunQuery) (list api.RunList, err error) {
-	err = o.with(name, func(_ *coord.Session, view *coord.View) error {
+	err = o.withView(name, func(_ *coord.Session, view *coord.View) error {
 		if err := view.Refresh(ctx); err != nil {
 			return err
 		}

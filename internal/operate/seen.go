@@ -24,8 +24,8 @@ func (o *Operator) checkSeen(ctx context.Context, name string, verb api.Verb, a 
 	if err := view.RequireRecords(ctx, items...); err != nil {
 		return err
 	}
-	runs := seenRuns{Situation: view.Situation(s.Now), action: a, record: view.Records.Get}
-	if runs.items = items; len(a.Shards) > 0 {
+	runs := seenRuns{Situation: view.Situation(s.Now), action: a, items: items, record: view.Records.Get}
+	if len(a.Shards) > 0 {
 		runs.items = items[1:]
 	}
 	var change string
@@ -123,7 +123,8 @@ func (r *seenRuns) changeInHolds() string {
 	held := false
 	for _, item := range r.items {
 		if rec := r.record(item); rec.Run != nil && rec.Run.State == job.Held && r.selects(rec.Run.Fire) {
-			if held = true; rec.Recorded > job.At(r.action.SeenAt) {
+			held = true
+			if rec.Recorded > job.At(r.action.SeenAt) {
 				return "a run of " + nameItem(item) + " was held at " + rec.Recorded.String()
 			}
 		}

@@ -108,27 +108,3 @@ func signalShards(ctx context.Context, view *coord.View, s *job.Situation, r *ap
 	}
 	return runs, nil
 }
-
-// checkChildren refuses triggers that would run a parent again whose children's outcomes are gone.
-func checkChildren(ctx context.Context, view *coord.View, s *job.Situation, triggers []job.Trigger) error {
-	tally, err := view.Tally(ctx)
-	if err != nil {
-		return err
-	}
-	for _, t := range triggers {
-		if t.Fire > job.Time(tally.ChildrenGone) || (t.Windows != job.KeptWindows && len(t.Starts) == 0) {
-			continue
-		}
-		count := cmp.Or(t.Count, s.Plan.Newest().Shape.Shards)
-		for item := range t.Shards.Within(count).All() {
-			head, err := view.Family(job.RunID(s.Namespace, s.Name, t.Fire, item, count, "")).Head(ctx)
-			if err != nil {
-				return err
-			}
-			if head.Value == nil || head.Value.Removing || t.Until > t.Fire {
-				return api.Errorf(api.Conflict, "shard %d of the fire at %s may have spawned children: %v", item, t.Fire, job.ErrChildrenGone)
-			}
-		}
-	}
-	return nil
-}

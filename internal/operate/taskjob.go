@@ -12,7 +12,7 @@ import (
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-// errTaskJob turns an order for a whole job to actOnTasks.
+// errTaskJob tells Act to carry out the order with actOnTasks instead.
 var errTaskJob = errors.New("the job is a task job")
 
 // actOnTasks carries out an order for all of a task job.
@@ -23,7 +23,8 @@ func (o *Operator) actOnTasks(ctx context.Context, name string, verb api.Verb, a
 		return api.Receipt{}, api.Errorf(api.Invalid, "%s is a task job, so %s takes no shards and no definition", name, verb)
 	case verb == api.Pause || verb == api.Resume:
 		receipt, err := o.pause(ctx, name, verb, nil)
-		if receipt.Message = "resumed " + name + ": the tasks that are due go now"; verb == api.Pause {
+		receipt.Message = "resumed " + name + ": the tasks that are due go now"
+		if verb == api.Pause {
 			receipt.Message = "paused " + name + ": open calls finish, no other starts until a resume, and the fires of cron tasks are skipped meanwhile"
 		}
 		return receipt, err
@@ -81,7 +82,7 @@ func (o *Operator) moveSections(ctx context.Context, name string, decide taskDec
 	for _, section := range sections {
 		for cursor, more := "", true; more && err == nil; more = cursor != "" {
 			var rows []string
-			err = o.with(name, func(_ *coord.Session, view *coord.View) (err error) {
+			err = o.withView(name, func(_ *coord.Session, view *coord.View) (err error) {
 				rows, cursor, err = view.Tasks().In(ctx, section, cursor, maxSearched)
 				return err
 			})
@@ -157,7 +158,8 @@ func (o *Operator) rerunTasks(ctx context.Context, name string, period query.Fil
 			if fire == 0 {
 				runID = t.End.RunID
 			}
-			if delete(refused, runID); t.HasTaken("rerun:" + a.ID + runID) {
+			delete(refused, runID)
+			if t.HasTaken("rerun:" + a.ID + runID) {
 				taken[runID] = true
 				return m, nil
 			}

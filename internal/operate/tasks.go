@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -73,7 +74,8 @@ func requireTask(ctx context.Context, view *coord.View, s *job.Situation, ref ap
 // put stores a move, or makes sure that the row which needs none is up to date.
 func (o *Operator) put(ctx context.Context, tx *coord.Tx, old *coord.StoredTask, m *job.Move) (*coord.StoredTask, error) {
 	next := old
-	if tx.Unchanged(); m.Changed {
+	tx.Unchanged()
+	if m.Changed {
 		next = tx.PutTask(old, m)
 	} else {
 		tx.CheckTask(old)
@@ -87,7 +89,7 @@ func (o *Operator) put(ctx context.Context, tx *coord.Tx, old *coord.StoredTask,
 
 // changeTask carries out an order for one task. decide returns the row as it has stored it.
 // The order is answered once settled is true of the task, if that is given.
-func (o *TaskOperator) changeTask(ctx context.Context, name string, ref api.TaskRef, then sequel, ord *order, settled func(*job.Task) bool,
+func (o *TaskOperator) changeTask(ctx context.Context, name string, ref api.TaskRef, then nextRequest, ord *order, settled func(*job.Task) bool,
 	decide func(*Operator, *coord.View, *job.Situation) (*coord.StoredTask, error),
 ) (task api.Task, err error) {
 	ord.single = true
@@ -135,7 +137,8 @@ func (o *TaskOperator) Task(ctx context.Context, name string, ref api.TaskRef, w
 		if err == nil {
 			stored, err = await(ctx, view, stored, wait, (*job.Task).HasEnded)
 		}
-		if s.Now = s.Now.Add(time.Since(start)); err == nil {
+		s.Now = s.Now.Add(time.Since(start))
+		if err == nil {
 			task = describeTask(s, stored.Value)
 		}
 		return err
@@ -151,7 +154,7 @@ func (o *TaskOperator) PutTask(ctx context.Context, name string, r job.TaskReque
 }
 
 // storeTask creates a task in a transaction of its own. With thenPut, it replaces one that exists.
-func (o *TaskOperator) storeTask(ctx context.Context, name string, r job.TaskRequest, runID string, then sequel, ord *order) (api.Task, error) {
+func (o *TaskOperator) storeTask(ctx context.Context, name string, r job.TaskRequest, runID string, then nextRequest, ord *order) (api.Task, error) {
 	created := false
 	recalled := func(t *job.Task) bool { return t.Run == nil || !t.Run.Recalled }
 	task, err := o.changeTask(ctx, name, api.TaskRef{Key: r.Key}, then, ord, recalled,
@@ -171,7 +174,8 @@ func (o *TaskOperator) storeTask(ctx context.Context, name string, r job.TaskReq
 			default:
 				m = s.NewTask(r.Key, s.Spec(&r, runID), r.ID, old)
 			}
-			if created = !exists; !exists || stored.Value.HasEnded() {
+			created = !exists
+			if !exists || stored.Value.HasEnded() {
 				room, err := view.Room(ctx)
 				if err != nil {
 					return nil, err
@@ -230,7 +234,8 @@ func (o *TaskOperator) ActOnTask(ctx context.Context, name string, ref api.TaskR
 		return api.Task{}, err
 	}
 	a.ID = cmp.Or(a.ID, rand.Text())
-	task, err := o.changeTask(ctx, name, ref, thenNothing, &order{event: o.eventOf(ctx, verb, &a, ref), repeatWith: api.Repeat{ID: a.ID}}, nil, func(o *Operator, view *coord.View, s *job.Situation) (*coord.StoredTask, error) {
+	ord := &order{event: o.eventOf(ctx, verb, &a, ref), repeatWith: api.Repeat{ID: a.ID}}
+	return o.changeTask(ctx, name, ref, thenNothing, ord, nil, func(o *Operator, view *coord.View, s *job.Situation) (*coord.StoredTask, error) {
 		stored, err := requireTask(ctx, view, s, ref)
 		if err != nil {
 			return nil, err
@@ -239,8 +244,8 @@ func (o *TaskOperator) ActOnTask(ctx context.Context, name string, ref api.TaskR
 		tx, id := view.Begin(), string(verb)+":"+a.ID
 		switch t := stored.Value; {
 		case t.HasTaken(id):
-		case a.Seen != "" && a.Seen != string(describeTask(s, t).State):
-			err = api.Errorf(api.Conflict, "task %q has changed since you looked: it is %s; look again before you decide", ref.Key, describeTask(s, t).State)
+		case a.Seen != "" && a.Seen != string(stateOf(t, s.Now)):
+			err = changedSince(fmt.Sprintf("task %q", ref.Key), "it is "+string(stateOf(t, s.Now)))
 		case verb == api.Resolve:
 			m, err = s.ResolveTask(t.Remember(id), verdict)
 			err = refuse(verb, ref.Key, err)
@@ -252,7 +257,6 @@ func (o *TaskOperator) ActOnTask(ctx context.Context, name string, ref api.TaskR
 		}
 		return o.put(ctx, tx, stored, &m)
 	})
-	return task, err
 }
 
 func refuse(verb api.Verb, key string, why error) error {

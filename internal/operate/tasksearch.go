@@ -206,14 +206,16 @@ func (s *taskSearch) byIndex(ctx context.Context, first job.Section, after strin
 			if err != nil || n < len(rows) {
 				return err
 			}
-			if after, more = next, next != ""; left == 0 && more {
+			after, more = next, next != ""
+			if left == 0 && more {
 				s.Next = inIndex + string(section) + next
 				return nil
 			}
 			left = max(left, 1)
 		}
 	}
-	if s.Next = ""; !s.indexed {
+	s.Next = ""
+	if !s.indexed {
 		s.Next = pastIndex
 	}
 	return nil

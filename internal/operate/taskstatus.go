@@ -29,7 +29,7 @@ func stateOf(t *job.Task, now job.Time) api.TaskState {
 	return api.TaskRunning
 }
 
-// describeTask takes the job's situation.
+// describeTask gives a task as the API shows it. s is its job's situation, not its own.
 func describeTask(s *job.Situation, t *job.Task) api.Task {
 	spec := &t.Spec
 	d := api.Task{
@@ -46,10 +46,12 @@ func describeTask(s *job.Situation, t *job.Task) api.Task {
 	fire := t.Fire
 	if end := t.End; end != nil && (t.Run == nil || t.Run.Fire != end.Fire) {
 		d.LastOutcome, d.EndedAt, d.Result, d.ResultCut, d.Resolved = end.Outcome, t.Ended.UTC(), t.Result, t.ResultCut, end.Resolved
-		if d.TraceID, d.UnreadSignals = end.TraceID, end.UnreadSignals; end.Outcome != job.Succeeded {
+		d.TraceID, d.UnreadSignals = end.TraceID, end.UnreadSignals
+		if end.Outcome != job.Succeeded {
 			d.Error = end.Reason
 		}
-		if fire = end.Fire; t.HasEnded() {
+		fire = end.Fire
+		if t.HasEnded() {
 			d.Instance, d.StartedAt, d.Attempt, d.Step, d.Spawned = end.Instance, end.Started.UTC(), end.Attempt, end.Step, end.Children
 			d.Checkpoint, d.Setbacks = end.Checkpoint, api.Setbacks(end.Setbacks)
 		}
@@ -59,7 +61,8 @@ func describeTask(s *job.Situation, t *job.Task) api.Task {
 		fire = run.Fire
 		d.Attempt, d.Step, d.NotBefore, d.Checkpoint, d.Setbacks = run.Attempt, run.Step, run.NotBefore.UTC(), run.Checkpoint, api.Setbacks(run.Setbacks)
 		d.Workflow, d.Cancelling, d.Error = workflowOf(run), d.Cancelling || run.Cancelled, run.LastSetback().Error
-		if d.Waiting = waitOf(s, t); d.State != api.TaskScheduled {
+		d.Waiting = waitOf(s, t)
+		if d.State != api.TaskScheduled {
 			d.Instance, d.StartedAt = job.NameOf(run.Holder), run.Started.UTC()
 		}
 	case len(t.Reruns) > 0:

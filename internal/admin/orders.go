@@ -16,16 +16,6 @@ import (
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-func (j jobs) events(ctx context.Context, r *request) (any, error) {
-	page := r.page(historyPage)
-	if err := r.check(); err != nil {
-		return nil, err
-	}
-	list, err := j.backend.Events(ctx, r.job, page)
-	list.Events = neverNull(list.Events)
-	return list, err
-}
-
 // orders serves the routes that take a reason.
 type orders struct{ log *slog.Logger }
 
