@@ -106,6 +106,15 @@ groups:
           summary: "Tasks of {{ $labels.job_name }} have been due for over 10 minutes and have not started"
           description: "Add instances or raise CONCURRENCY. See the backlog with: shardcar status {{ $labels.job_name }}"
 
+      # A job that no sidecar declares has no cause of its own, so only this rule sees its calls.
+      - alert: ShardcarInboxKept
+        expr: sum by (namespace) (shardcar_inbox_kept) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Tasks that were asked for in SQL cannot be applied"
+          description: "Their job may be unknown or full. See why with: SELECT * FROM shardcar.inbox"
+
       - alert: ShardcarSignalsUnread
         expr: sum by (namespace, job_name) (increase(shardcar_signals_unread_total[15m])) > 0
         labels: { severity: info }

@@ -44,3 +44,13 @@ tests:
       - { series: 'shardcar_job_cause{instance="b", job_name="expire", cause="paused"}', values: 1+0x20 }
     promql_expr_test:
       - { expr: 'ALERTS{alertname="ShardcarTasksLate"}', eval_time: 15m, exp_samples: [] }
+  - name: a task that SQL adds to an unknown job raises an alert, though no job has a cause
+    interval: 1m
+    input_series:
+      - { series: 'shardcar_inbox_kept{namespace="sick", instance="a"}', values: 2+0x20 }
+      - { series: 'shardcar_inbox_kept{namespace="sick", instance="b"}', values: 0+0x20 }
+      - { series: 'shardcar_inbox_kept{namespace="well", instance="c"}', values: 0+0x20 }
+    promql_expr_test:
+      - expr: count by (namespace) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{namespace="sick"}', value: 1 }]
