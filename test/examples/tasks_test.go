@@ -53,3 +53,17 @@ func TestTheTaskExamplesTellTheirStories(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskExampleEndsIfItsSidecarIsKilledAtTheStart(t *testing.T) {
+	bin := t.TempDir()
+	testbed.Check(t, os.WriteFile(filepath.Join(bin, "shardcar"), []byte("#!/bin/sh\nkill -9 $$\n"), 0o700))
+	for program, story := range map[string]string{"python3": "python/tasks/expire.py", "node": "node/tasks/expire.js"} {
+		p := testbed.StartProcess(t, testbed.Command{
+			Path: program, Args: []string{exampleDir(t, story)},
+			Env: []string{"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH")},
+		})
+		if status := p.Exit(t); status != 1 || !strings.Contains(p.Output(), "the sidecar did not start") {
+			t.Errorf("%s ended with status %d", story, status)
+		}
+	}
+}

@@ -72,7 +72,7 @@ class Sidecar {
   async start() {
     this.process = spawn(this.program, this.options);
     while (!(await request("GET", `http://${this.address}/readyz`).catch(() => sleep(50)))) {
-      if (this.process.exitCode !== null) throw new Error("the sidecar did not start");
+      if (this.process.exitCode !== null || this.process.signalCode) throw new Error("the sidecar did not start");
     }
   }
 
