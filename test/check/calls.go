@@ -38,7 +38,7 @@ func (c *checker) checkFences() {
 // checkOverlaps sweeps the calls by start. Of two that overlap, the one with the
 // lower fence needs the excuse.
 func (c *checker) checkOverlaps() {
-	open, longest := map[int][]*Call{}, map[int]*Call{} // by item, and by count
+	open, endsLast := map[int][]*Call{}, map[int]*Call{} // by item, and by count
 	for _, call := range c.calls {
 		still := open[call.Item][:0]
 		for _, earlier := range open[call.Item] {
@@ -61,7 +61,7 @@ func (c *checker) checkOverlaps() {
 			continue
 		}
 		var other *Call
-		for count, earlier := range longest {
+		for count, earlier := range endsLast {
 			if count != call.Count && c.outlasts(earlier, call.Start) && (other == nil || count < other.Count) {
 				other = earlier
 			}
@@ -69,8 +69,8 @@ func (c *checker) checkOverlaps() {
 		if other != nil {
 			c.report(Overlap, call.run(), "%s began during %s, under another shard count", call, other)
 		}
-		if req := longest[call.Count]; req == nil || call.End.IsZero() || (!req.End.IsZero() && call.End.After(req.End)) {
-			longest[call.Count] = call
+		if last := endsLast[call.Count]; last == nil || call.End.IsZero() || (!last.End.IsZero() && call.End.After(last.End)) {
+			endsLast[call.Count] = call
 		}
 	}
 }

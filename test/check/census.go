@@ -37,12 +37,14 @@ func (f *forest) checkCensus(c *checker) {
 		if listed[t.RunID] {
 			c.report(Doubled, Run{}, "this task is listed twice: %s", job.Marshal(t))
 		}
-		if listed[t.RunID] = true; t.Replacement != nil {
+		listed[t.RunID] = true
+		if t.Replacement != nil {
 			listed[t.Replacement.RunID] = true
 		}
 		f.checkListed(c, t)
 	}
-	if got := census.Counts; got.Open != counted.Open || got.Waiting != counted.Waiting || got.Held != counted.Held || got.Ended != counted.Ended || got.Backlog != 0 {
+	got := census.Counts
+	if got.Open != counted.Open || got.Waiting != counted.Waiting || got.Held != counted.Held || got.Ended != counted.Ended || got.Backlog != 0 {
 		c.report(Leak, Run{}, "its counts are %s, but it has %d open tasks, %d waiting parents, %d held, %d ended and none due",
 			job.Marshal(got), counted.Open, counted.Waiting, counted.Held, counted.Ended)
 	}

@@ -13,6 +13,9 @@ type spawn struct {
 	by *Call
 }
 
+// A childName tells the children of one run apart.
+type childName struct{ job, key string }
+
 // steps lists the last call of each step. Only its answer can have been stored.
 func (r *round) steps() (calls []*Call) {
 	for i, call := range r.calls {
@@ -25,33 +28,37 @@ func (r *round) steps() (calls []*Call) {
 
 // spawns lists the children that the round's steps asked for, each key as it was first given.
 func (r *round) spawns() (spawns []spawn) {
-	seen := map[[2]string]bool{}
+	seen := map[childName]bool{}
 	for _, call := range r.steps() {
 		for i := range call.Reply.Spawn {
-			if s := &call.Reply.Spawn[i]; !seen[[2]string{s.Job, s.Key}] {
-				seen[[2]string{s.Job, s.Key}], spawns = true, append(spawns, spawn{s, call})
+			s := &call.Reply.Spawn[i]
+			if name := (childName{s.Job, s.Key}); !seen[name] {
+				seen[name] = true
+				spawns = append(spawns, spawn{s, call})
 			}
 		}
 	}
 	return spawns
 }
 
-// spawnsOf lists how each round asked for the child with the job and key of s.
-func (fl *flow) spawnsOf(s *job.Spawn) (spawns []spawn) {
+// spawnsOf lists how each round asked for the child with this job and key.
+func (fl *flow) spawnsOf(jobName, key string) (spawns []spawn) {
 	for _, r := range fl.rounds {
-		spawns = append(spawns, slices.DeleteFunc(r.spawns(), func(other spawn) bool { return other.Job != s.Job || other.Key != s.Key })...)
+		spawns = append(spawns, slices.DeleteFunc(r.spawns(), func(other spawn) bool { return other.Job != jobName || other.Key != key })...)
 	}
 	return spawns
 }
 
-// isLater reports whether a child can be due after Until.
-func (fl *flow) isLater(s spawn) bool {
-	return max(s.At, job.At(s.by.End).Add(s.After.D()+fl.evidence.Skew)) > fl.evidence.Until
+// mayBeDueLater reports whether some round asked for the child of s at a time that can be after Until.
+func (fl *flow) mayBeDueLater(s spawn) bool {
+	return slices.ContainsFunc(fl.spawnsOf(s.Job, s.Key), func(asked spawn) bool {
+		return max(asked.At, job.At(asked.by.End).Add(asked.After.D()+fl.evidence.Skew)) > fl.evidence.Until
+	})
 }
 
 // child is the run of one of parent's children, or nil if it has had no call and no outcome.
-func (f *forest) child(parent *flow, s *job.Spawn) *flow {
-	if t := f.byID[taskID{s.Job, api.TaskRef{Key: s.Key, Parent: parent.id}}]; t != nil && len(t.flows) > 0 {
+func (f *forest) child(parent *flow, jobName, key string) *flow {
+	if t := f.byID[taskID{jobName, api.TaskRef{Key: key, Parent: parent.id}}]; t != nil && len(t.flows) > 0 {
 		return t.flows[0]
 	}
 	return nil
@@ -71,7 +78,7 @@ func (f *forest) checkSpawns() {
 				// A cancel may come before the children have been created.
 				stored := s.by.Step < r.calls[len(r.calls)-1].Step || e == nil && fl.evidence.due(job.At(s.by.Start)) ||
 					e != nil && e.Step > s.by.Step && e.Outcome != job.Cancelled
-				if stored && f.child(fl, s.Spawn) == nil && (!slices.ContainsFunc(fl.spawnsOf(s.Spawn), fl.isLater) || fl.cancelledHereOrAbove()) {
+				if stored && f.child(fl, s.Job, s.Key) == nil && (!fl.mayBeDueLater(s) || fl.cancelledHereOrAbove()) {
 					fl.report(Lost, fl.run, "its child %s/%s has had no call and no outcome, after %s", s.Job, s.Key, s.by)
 				}
 			}
@@ -86,7 +93,7 @@ func (t *task) checkSpawned() {
 	}
 	var spawns []spawn
 	if fl.parent != nil {
-		spawns = fl.parent.spawnsOf(&job.Spawn{Job: t.Name, TaskRequest: job.TaskRequest{Key: t.key}})
+		spawns = fl.parent.spawnsOf(t.Name, t.key)
 	}
 	if len(spawns) == 0 {
 		t.report(Unexpected, fl.run, "no stored step of %.8s spawned the run %.8s", t.ref.Parent, fl.id)

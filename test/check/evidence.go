@@ -138,10 +138,10 @@ type Run struct {
 // Check returns the violations in ev, in a stable order.
 func (ev *Evidence) Check() []Violation {
 	checkers := ev.checkers()
-	var found []Violation
 	for _, c := range checkers {
-		ev.checkLimits(c)
-		if c.checkShutdowns(); c.Policy.Tasks {
+		c.checkLimits()
+		c.checkShutdowns()
+		if c.Policy.Tasks {
 			continue // each of its keys has a checker of its own
 		}
 		c.checkCalls()
@@ -158,6 +158,7 @@ func (ev *Evidence) Check() []Violation {
 	for _, t := range ev.checkTasks(checkers) {
 		checkers = append(checkers, t.checker)
 	}
+	var found []Violation
 	for _, c := range checkers {
 		found = append(found, c.found...)
 	}

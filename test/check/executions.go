@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/shardcar/shardcar/internal/api"
@@ -125,7 +126,6 @@ func (ex *execution) any() *request {
 // checkThen compares the fires that c took from upstream with those that succeeded there.
 func (c *checker) checkThen(checkers []*checker) {
 	may, must := map[job.Time]int{}, map[job.Time]int{}
-	var fires []job.Time
 	for _, upstream := range checkers {
 		if !slices.Contains(upstream.Policy.Then, c.Name) {
 			continue
@@ -139,7 +139,7 @@ func (c *checker) checkThen(checkers []*checker) {
 			// A rerun of some shards goes on only while history still has the others.
 			if len(ex.shards) == ex.count && upstream.settled(ex) && !upstream.mayDropHandover(ex) {
 				whole[ex.fire]++
-				must[ex.fire], fires = max(must[ex.fire], whole[ex.fire]), append(fires, ex.fire)
+				must[ex.fire] = max(must[ex.fire], whole[ex.fire])
 			}
 		}
 	}
@@ -149,14 +149,14 @@ func (c *checker) checkThen(checkers []*checker) {
 		if ex.source != job.FromUpstream {
 			continue
 		}
-		if got[ex.fire]++; got[ex.fire] > may[ex.fire] {
+		got[ex.fire]++
+		if got[ex.fire] > may[ex.fire] {
 			c.report(Then, ex.any().run, "the fire at %s came from upstream %d times, but succeeded there %d times", clock(ex.fire.UTC()), got[ex.fire], may[ex.fire])
 		} else if len(ex.shards) < ex.count && c.settled(ex) {
 			c.report(Then, ex.any().run, "only %d shards of this fire from upstream have an outcome", len(ex.shards))
 		}
 	}
-	slices.Sort(fires)
-	for _, fire := range slices.Compact(fires) {
+	for _, fire := range slices.Sorted(maps.Keys(must)) {
 		if own := min(1, c.scheduledCount(fire)); got[fire]+own < must[fire] {
 			c.report(Then, Run{Fire: fire}, "this fire succeeded upstream %d times, but came from there %d times", must[fire], got[fire])
 		}

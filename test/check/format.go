@@ -11,7 +11,7 @@ import (
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-// timelineReach is how far from a run's calls and fire its shard's other doings are of interest.
+// timelineReach is how far from a run's calls and fire the other events of its shard are shown.
 const timelineReach = 3 * time.Second
 
 func (v Violation) String() string {
@@ -83,7 +83,8 @@ func (o *Order) String() string {
 	if o.Action.Outcome != "" {
 		parts = append(parts, o.Action.Outcome)
 	}
-	if parts = append(parts, "given "+clock(o.Asked)+" to "+clock(o.Done)); o.Unsure {
+	parts = append(parts, "given "+clock(o.Asked)+" to "+clock(o.Done))
+	if o.Unsure {
 		parts = append(parts, "ended in an error")
 	}
 	return fmt.Sprintf("the %s [%s]", o.Verb, strings.Join(parts, ", "))

@@ -113,7 +113,7 @@ func (c *checker) index() {
 		e := &c.History[i]
 		c.entries = append(c.entries, e)
 		// A call whose holder was lost after a cancel would otherwise have been held.
-		if n := len(e.Setbacks); e.Outcome == job.Cancelled && n > 0 && strings.Contains(e.Setbacks[n-1].Error, "went away") && e.Setbacks[n-1].Attempt == e.Attempt {
+		if e.Outcome == job.Cancelled && e.lostItsHolder() {
 			c.held[claim{e.Item, e.Fence}] = true
 		}
 		if e.Outcome == "" {
@@ -223,7 +223,22 @@ func (r *record) request(trigger int64) *request {
 
 func (c *Call) run() Run { return Run{c.ScheduledAt, c.Item, c.Count, c.Hook} }
 
+// accountsFor is how many of calls, which are sorted by fence, led to the outcome e.
+// An outcome names the fence at its time, so those are the calls up to that fence.
+func (e *Entry) accountsFor(calls []*Call) int {
+	return sort.Search(len(calls), func(i int) bool { return calls[i].Fence > e.Fence })
+}
+
 func (e *Entry) isRange() bool { return len(e.Items) > 0 }
+
+// lostItsHolder reports whether the last call of e's run ended because its instance was lost.
+func (e *Entry) lostItsHolder() bool {
+	if len(e.Setbacks) == 0 {
+		return false
+	}
+	last := e.Setbacks[len(e.Setbacks)-1]
+	return last.Attempt == e.Attempt && strings.Contains(last.Error, "went away")
+}
 
 // closesGap reports whether e is an operator's verdict on a run that was not held. A held run has a fence.
 func (e *Entry) closesGap() bool { return e.Resolved && e.Fence == 0 }

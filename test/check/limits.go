@@ -7,14 +7,12 @@ import (
 
 // checkLimits holds all of a job's calls, whatever their shard or key, to CLUSTER_CONCURRENCY and RATE.
 // A frozen sidecar's calls are left out, since it may send or hold one long after its turn.
-func (ev *Evidence) checkLimits(c *checker) {
-	var calls, open []*Call
-	for i := range ev.Calls {
-		if call := &ev.Calls[i]; call.Job == c.Name && c.Policy.Limited() && !call.Frozen {
-			calls = append(calls, call)
-		}
+func (c *checker) checkLimits() {
+	if !c.Policy.Limited() {
+		return
 	}
-	slices.SortStableFunc(calls, func(a, b *Call) int { return a.Start.Compare(b.Start) })
+	calls := slices.DeleteFunc(slices.Clone(c.calls), func(call *Call) bool { return call.Frozen })
+	var open []*Call
 	limit, rate := c.Policy.ClusterConcurrency, c.Policy.Rate
 	for i, call := range calls {
 		open = append(slices.DeleteFunc(open, func(earlier *Call) bool { return !c.outlasts(earlier, call.Start) }), call)
@@ -23,7 +21,7 @@ func (ev *Evidence) checkLimits(c *checker) {
 		}
 		// The slack hides less of a longer period.
 		for _, periods := range [...]int{1, 10} {
-			if n := periods * rate.Calls; n > 0 && i >= n && call.Start.Sub(calls[i-n].Start) < time.Duration(periods)*rate.Per.D()-ev.Slack {
+			if n := periods * rate.Calls; n > 0 && i >= n && call.Start.Sub(calls[i-n].Start) < time.Duration(periods)*rate.Per.D()-c.evidence.Slack {
 				c.report(Limit, call.run(), "%s began only %s after the call %d before it", call, call.Start.Sub(calls[i-n].Start), n)
 			}
 		}

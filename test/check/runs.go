@@ -8,18 +8,13 @@ import (
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-// checkRuns matches the calls of each run to its outcomes and checks the one against
-// the other. An outcome names the shard's fence at the time, so it accounts for
-// the calls up to that fence.
+// checkRuns matches the calls of each run to its outcomes, and checks the one against the other.
 func (c *checker) checkRuns() {
 	for _, run := range c.sortedRuns() {
 		r := c.runs[run]
 		rest := r.calls
 		for _, e := range r.entries {
-			n := 0
-			for n < len(rest) && rest[n].Fence <= e.Fence {
-				n++
-			}
+			n := e.accountsFor(rest)
 			c.checkEntry(run, r, rest[:n], e)
 			rest = rest[n:]
 		}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/shardcar/shardcar/internal/api"
@@ -43,11 +44,11 @@ func (fl *flow) takings(r *round) (takings []*taking) {
 func (f *forest) checkSignals(checkers []*checker) {
 	sent := map[string][]*TaskOrder{} // by name
 	jobOf := map[string]*checker{}
-	var names []string
 	for _, c := range checkers {
 		for i := range c.TaskOrders {
 			if o := &c.TaskOrders[i]; o.Verb == api.Signal {
-				sent[o.Signal.Name], jobOf[o.Signal.Name], names = append(sent[o.Signal.Name], o), c, append(names, o.Signal.Name)
+				sent[o.Signal.Name] = append(sent[o.Signal.Name], o)
+				jobOf[o.Signal.Name] = c
 			}
 		}
 	}
@@ -68,8 +69,7 @@ func (f *forest) checkSignals(checkers []*checker) {
 			}
 		}
 	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range slices.Sorted(maps.Keys(sent)) {
 		if o := acknowledged(sent[name]); o != nil && taken[name] == nil {
 			f.checkUntaken(jobOf[name], o)
 		}

@@ -49,14 +49,14 @@ func (c *Call) leaves(stepStored bool) (texts []string) {
 	return texts
 }
 
-// text gives equal checkpoints equal spellings.
-func text(checkpoint json.RawMessage) string {
-	if len(checkpoint) == 0 {
+// text writes a checkpoint, an input or a result without spaces, so that equal ones compare as equal.
+func text(value json.RawMessage) string {
+	if len(value) == 0 {
 		return "null"
 	}
 	var compact bytes.Buffer
-	if json.Compact(&compact, checkpoint) != nil {
-		return string(checkpoint)
+	if json.Compact(&compact, value) != nil {
+		return string(value)
 	}
 	return compact.String()
 }

@@ -31,10 +31,7 @@ func (fl *flow) checkRounds() {
 		fl.checkSteps(nil, r.calls)
 		rest := r.calls
 		for k, e := range r.entries {
-			n := 0
-			for n < len(rest) && rest[n].Fence <= e.Fence {
-				n++
-			}
+			n := e.accountsFor(rest)
 			if k > 0 && n > 0 && !fl.retryOrdered(fl.run) {
 				fl.report(Resent, fl.run, "%s came after its outcome: %s", rest[0], r.entries[k-1])
 			}
@@ -177,8 +174,8 @@ func (f *forest) mayStayOpen(fl *flow) bool {
 // hasOpenChild includes a child that is due after Until, and so has left no trace.
 func (f *forest) hasOpenChild(fl *flow) bool {
 	for _, s := range fl.rounds[len(fl.rounds)-1].spawns() {
-		child := f.child(fl, s.Spawn)
-		if child == nil && slices.ContainsFunc(fl.spawnsOf(s.Spawn), fl.isLater) || child != nil && child.outcome() == nil {
+		child := f.child(fl, s.Job, s.Key)
+		if child == nil && fl.mayBeDueLater(s) || child != nil && child.outcome() == nil {
 			return true
 		}
 	}

@@ -124,12 +124,14 @@ func (f *forest) addTasks(c *checker) {
 	for _, call := range c.calls {
 		t := f.task(c, call.ref())
 		fl := f.flow(t, call.RunID, call.ScheduledAt)
-		t.calls, fl.calls, fl.input = append(t.calls, call), append(fl.calls, call), cmp.Or(fl.input, text(call.Input))
+		t.calls, fl.calls = append(t.calls, call), append(fl.calls, call)
+		fl.input = cmp.Or(fl.input, text(call.Input))
 	}
 	for i := range c.History {
 		e := &c.History[i]
 		t := f.task(c, e.ref())
-		switch t.entries = append(t.entries, e); {
+		t.entries = append(t.entries, e)
+		switch {
 		case e.Outcome == "":
 			t.held[claim{0, e.Fence}] = true
 		case !e.isRange():
@@ -167,10 +169,11 @@ func (f *forest) flow(t *task, id string, fire job.Time) *flow {
 		return t.flows[i]
 	}
 	fl := &flow{checker: t.checker, task: t, id: id, run: Run{Fire: fire, Count: 1}}
-	if other := f.byRun[id]; other != nil || id == "" {
+	if f.byRun[id] != nil || id == "" {
 		t.report(Identity, fl.run, "its runId %q is empty, or is also that of another key or a shard", id)
 	}
-	t.flows, f.flows, f.byRun[id] = append(t.flows, fl), append(f.flows, fl), fl
+	t.flows, f.flows = append(t.flows, fl), append(f.flows, fl)
+	f.byRun[id] = fl
 	return fl
 }
 
@@ -212,24 +215,28 @@ func (fl *flow) sortEntries() {
 	}
 }
 
-// divide deals the calls and outcomes to rounds. An outcome accounts for the calls up to its fence.
+// divide deals the calls and outcomes to rounds.
 func (fl *flow) divide() {
-	rest, current := fl.calls, (*round)(nil)
-	for _, e := range append(slices.Clip(fl.entries), nil) {
-		n := 0
-		for n < len(rest) && (e == nil || rest[n].Fence <= e.Fence) {
-			n++
-		}
-		if e == nil && n == 0 {
-			break
-		}
-		if current == nil || !fl.continues(current, rest[:n], e) {
-			current = &round{}
-			fl.rounds = append(fl.rounds, current)
-		}
-		if current.calls, rest = append(current.calls, rest[:n]...), rest[n:]; e != nil {
-			current.entries = append(current.entries, e)
-		}
+	rest := fl.calls
+	for _, e := range fl.entries {
+		n := e.accountsFor(rest)
+		fl.addToRounds(rest[:n], e)
+		rest = rest[n:]
+	}
+	if len(rest) > 0 {
+		fl.addToRounds(rest, nil)
+	}
+}
+
+// addToRounds adds some calls, and their outcome if they have one, to the last round or to a new one.
+func (fl *flow) addToRounds(calls []*Call, e *Entry) {
+	if len(fl.rounds) == 0 || !fl.continues(fl.rounds[len(fl.rounds)-1], calls, e) {
+		fl.rounds = append(fl.rounds, &round{})
+	}
+	r := fl.rounds[len(fl.rounds)-1]
+	r.calls = append(r.calls, calls...)
+	if e != nil {
+		r.entries = append(r.entries, e)
 	}
 }
 
@@ -243,7 +250,7 @@ func (fl *flow) continues(r *round, calls []*Call, e *Entry) bool {
 		return false
 	default:
 		return len(calls) == 0 || calls[0].Step > 0 || (calls[0].Attempt > last.Attempt && last.Step == 0 && calls[0].Source != job.FromRerun) ||
-			len(calls[0].Checkpoint) > 0 && text(calls[0].Checkpoint) != text(nil)
+			text(calls[0].Checkpoint) != text(nil)
 	}
 }
 

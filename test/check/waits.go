@@ -25,7 +25,7 @@ func (c *Call) given() string {
 // Whoever gathers the evidence puts the results of every page into the call.
 func (f *forest) checkWaits(fl *flow) {
 	for _, r := range fl.rounds {
-		given := map[[2]string]bool{}
+		given := map[childName]bool{}
 		for i, call := range r.calls {
 			before := &Call{}
 			if i > 0 {
@@ -59,11 +59,11 @@ func (fl *flow) timedOut(before, call *Call) bool {
 
 // faultInResults says what is wrong with the children that call is told of. It
 // adds them to given, which has those that the round's earlier steps were told of.
-func (f *forest) faultInResults(fl *flow, r *round, call *Call, given map[[2]string]bool) string {
+func (f *forest) faultInResults(fl *flow, r *round, call *Call, given map[childName]bool) string {
 	var counted job.Children
 	for _, result := range call.Children.Results {
-		name := [2]string{result.Job, result.Key}
-		child := f.child(fl, &job.Spawn{Job: result.Job, TaskRequest: job.TaskRequest{Key: result.Key}})
+		name := childName{result.Job, result.Key}
+		child := f.child(fl, result.Job, result.Key)
 		switch {
 		case child == nil || !child.bearsOut(&result, call):
 			return fmt.Sprintf("the child %s/%s had not ended so", result.Job, result.Key)
@@ -79,7 +79,7 @@ func (f *forest) faultInResults(fl *flow, r *round, call *Call, given map[[2]str
 		given[name] = true
 	}
 	for _, s := range r.spawns() {
-		if s.by.Step < call.Step && !given[[2]string{s.Job, s.Key}] {
+		if s.by.Step < call.Step && !given[childName{s.Job, s.Key}] {
 			counted.Pending++
 		}
 	}

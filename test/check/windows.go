@@ -88,7 +88,8 @@ func (c *checker) windows() (kept, redefined []window) {
 		case c.redefined(w.run, source, w.sent):
 			redefined = append(redefined, w)
 		case !seen:
-			if ofRun[w.run] = w; w.previous < w.run.Fire {
+			ofRun[w.run] = w
+			if w.previous < w.run.Fire {
 				kept = append(kept, w)
 			}
 		case w.previous != first.previous:
