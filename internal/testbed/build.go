@@ -29,7 +29,7 @@ var buildOnce = sync.OnceValues(func() (build, error) {
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/shardcar")
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
-		guard.fire()
+		guard.cleanUp()
 		return build{}, fmt.Errorf("build shardcar: %w\n%s", err, output)
 	}
 	noteSources(root)

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -50,8 +51,20 @@ func (n *Node) Restart() (err error) {
 // Wipe kills the node and destroys its data.
 func (n *Node) Wipe() error {
 	n.Kill()
-	return os.RemoveAll(filepath.Join(n.dir, "version-2"))
+	return os.RemoveAll(n.dataDir())
 }
+
+// Backup copies the node's data while it runs. restore kills the node, and puts the copy back.
+func (n *Node) Backup(t T) (restore func() error) {
+	data, backup := n.dataDir(), t.TempDir()
+	n.Freeze()
+	defer n.Thaw()
+	Check(t, os.CopyFS(backup, os.DirFS(data)))
+	return func() error { return errors.Join(n.Wipe(), os.CopyFS(data, os.DirFS(backup))) }
+}
+
+// dataDir is where ZooKeeper keeps its log and its snapshots.
+func (n *Node) dataDir() string { return filepath.Join(n.dir, "version-2") }
 
 // FillDisk makes the node's writes to files fail until it is restarted, as on a full
 // disk. It limits the size of the node's files to zero with Linux's prlimit.
@@ -77,7 +90,7 @@ func (n *Node) setFrozen(frozen bool, signal func(*Process)) {
 	}
 }
 
-// Pid is the id of the node's process, which must not be killed.
+// Pid is the id of the node's process. A node that has been killed has none, and Pid then panics.
 func (n *Node) Pid() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -47,13 +47,13 @@ func launch(c Command) (*Process, error) {
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.cmd.Process.Pid}
 	p.cmd.WaitDelay = time.Second // for its own children, which may keep the output open
 	if err := p.cmd.Start(); err != nil {
-		guard.fire()
+		guard.cleanUp()
 		return nil, fmt.Errorf("start %s: %w", c.Path, err)
 	}
 	go func() {
 		defer close(p.done)
 		_ = p.cmd.Wait() // the status is in ProcessState
-		guard.fire()
+		guard.cleanUp()
 	}()
 	return p, nil
 }
@@ -168,13 +168,13 @@ func atExit(script string, args ...string) (*guard, error) {
 	return &guard{cmd, pipe}, nil
 }
 
-// fire runs the script now.
-func (g *guard) fire() {
+// cleanUp runs the script now.
+func (g *guard) cleanUp() {
 	_ = g.pipe.Close()
 	_ = g.cmd.Wait() // the script may kill its own shell
 }
 
-// tempDir makes a folder that is removed when its guard fires.
+// tempDir makes a folder that is removed when its guard cleans up.
 func tempDir(pattern string) (string, *guard, error) {
 	dir, err := os.MkdirTemp("", pattern)
 	if err != nil {

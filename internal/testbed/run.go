@@ -25,7 +25,8 @@ type T interface {
 
 // Run calls f as the testing package calls a test, then cleans up, and returns
 // the first failure. Unlike in a test, any goroutine may call Fatalf, and a
-// failure ends the context, so that every wait ends too.
+// failure ends the context, so that every wait ends too. A failure after f has
+// returned, as in a cleanup, is ignored, so f itself must make every check.
 func Run(ctx context.Context, log io.Writer, f func(T)) error {
 	p := &program{log: log}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)

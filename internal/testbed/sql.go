@@ -54,6 +54,18 @@ func StartMariaDB(t T) *Database {
 	return d
 }
 
+// RequireTLS starts a MariaDB server again so that it takes only TLS over the
+// network, and returns the file of its certificate.
+func (d *Database) RequireTLS(t T) string {
+	t.Helper()
+	c, err := NewCertificate(t.TempDir())
+	Check(t, err)
+	d.Crash()
+	d.server.Args = append(d.server.Args, "--ssl-cert="+c.CertFile, "--ssl-key="+c.KeyFile, "--require-secure-transport=ON")
+	d.Start(t)
+	return c.CertFile
+}
+
 // DSN is the value for SHARDCAR_HISTORY_DSN or SHARDCAR_POSTGRES_DSN.
 func (d *Database) DSN() string { return d.DSNAt(d.Addr) }
 
@@ -103,11 +115,10 @@ func (d *Database) run(t T, script string) (string, error) {
 
 func databaseHome(t T) (string, *Port) {
 	t.Helper()
-	dir, remove, err := tempDir("shardcar-sql-")
+	dir, guard, err := tempDir("shardcar-sql-")
 	Check(t, err)
-	t.Cleanup(remove.fire)
-	port := FreePort(t)
-	return dir, port
+	t.Cleanup(guard.cleanUp)
+	return dir, FreePort(t)
 }
 
 // findTool looks on the PATH, and then where Debian keeps the tool off it.

@@ -1,5 +1,5 @@
-// Package testbed runs real things on loopback for tests, benchmarks and demos:
-// ZooKeeper, proxies that break on demand, and child processes.
+// Package testbed runs real things on loopback for tests and benchmarks: ZooKeeper,
+// PostgreSQL, MariaDB, proxies that break on demand, and child processes.
 //
 // Each Start function takes a T, which is a test or a program inside Run. It fails
 // the T on an error, and cleans up when the T ends.

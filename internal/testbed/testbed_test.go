@@ -69,7 +69,7 @@ func TestReservedPortsDiffer(t *testing.T) {
 
 func TestMissingZooKeeperNamesTheRemedy(t *testing.T) {
 	t.Setenv("ZOOKEEPER_HOME", t.TempDir())
-	if err := Run(t.Context(), io.Discard, func(t T) { StartZooKeeper(t) }); err == nil || !strings.Contains(err.Error(), installCommand()) {
+	if err := Run(t.Context(), io.Discard, func(t T) { StartZooKeeper(t) }); err == nil || !strings.Contains(err.Error(), installCommand) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,9 @@ import (
 // MaxSessionTimeout is the longest that a testbed ZooKeeper grants. The shortest
 // is two ticks.
 const MaxSessionTimeout = 2 * time.Minute
+
+// installCommand installs ZooKeeper and Java, or says how to on this system.
+const installCommand = "scripts/need.sh zookeeper"
 
 // ZooKeeperOptions vary a ZooKeeper from the zero value, which is one server
 // that starts quickly and syncs nothing.
@@ -50,9 +52,9 @@ func StartZooKeeperWith(t T, options ZooKeeperOptions) *ZooKeeper {
 	t.Helper()
 	java, err := javaCommand(options)
 	Check(t, err)
-	dir, folder, err := tempDir("shardcar-zookeeper-")
+	dir, guard, err := tempDir("shardcar-zookeeper-")
 	Check(t, err)
-	t.Cleanup(folder.fire)
+	t.Cleanup(guard.cleanUp)
 	z := new(ZooKeeper)
 	Check(t, z.configure(t, dir, java, options))
 	for _, n := range z.Nodes {
@@ -162,7 +164,7 @@ func javaCommand(options ZooKeeperOptions) (Command, error) {
 	}
 	java, err := exec.LookPath("java")
 	if err != nil {
-		return Command{}, fmt.Errorf("ZooKeeper needs java on the PATH; run: %s", installCommand())
+		return Command{}, fmt.Errorf("ZooKeeper needs java on the PATH; run: %s", installCommand)
 	}
 	args := []string{
 		"-cp", classes, fmt.Sprintf("-Xmx%dm", cmp.Or(options.HeapMiB, 256)), "-XX:+UseSerialGC", "-XX:-UsePerfData",
@@ -182,19 +184,12 @@ func classPath() (string, error) {
 				return filepath.Join(home, folder, "*") + ":" + filepath.Join(home, "conf"), nil
 			}
 		}
-		return "", fmt.Errorf("ZOOKEEPER_HOME is %s, which holds no zookeeper*.jar; unset it and run: %s", home, installCommand())
+		return "", fmt.Errorf("ZOOKEEPER_HOME is %s, which holds no zookeeper*.jar; unset it and run: %s", home, installCommand)
 	}
 	const debian = "/usr/share/java/"
 	if _, err := os.Stat(debian + "zookeeper.jar"); err != nil {
-		return "", fmt.Errorf("ZooKeeper is not installed and ZOOKEEPER_HOME is not set; run: %s", installCommand())
+		return "", fmt.Errorf("ZooKeeper is not installed and ZOOKEEPER_HOME is not set; run: %s", installCommand)
 	}
 	// The jar's manifest names the rest, except for what logs and TLS need.
 	return debian + "zookeeper.jar:" + debian + "slf4j-simple.jar:" + debian + "netty-codec.jar", nil
-}
-
-func installCommand() string {
-	if runtime.GOOS == "darwin" {
-		return `brew install zookeeper && export ZOOKEEPER_HOME="$(brew --prefix zookeeper)" PATH="$(brew --prefix openjdk)/bin:$PATH"`
-	}
-	return "sudo apt-get install -y zookeeper"
 }

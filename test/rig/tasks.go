@@ -35,9 +35,12 @@ func (c Call) Results() ([]Result, error) {
 	results := c.Children.Results
 	for next := c.Children.Next; next != ""; {
 		status, body, err := Try(c.Request.Context(), http.MethodGet, next, "")
+		if err != nil {
+			return nil, fmt.Errorf("read a page of results: %w", err)
+		}
 		var page Children
-		if err != nil || status != http.StatusOK || json.Unmarshal([]byte(body), &page) != nil {
-			return nil, fmt.Errorf("a page of results was %d %.200s: %w", status, body, err)
+		if status != http.StatusOK || json.Unmarshal([]byte(body), &page) != nil {
+			return nil, fmt.Errorf("a page of results was %d %.200s", status, body)
 		}
 		results, next = append(results, page.Results...), page.Next
 	}
@@ -109,9 +112,11 @@ func (p *Pod) ListTasks(name, query string) (tasks []api.Task) {
 		var page api.TaskList
 		path := TaskPath(name, "") + "?limit=1000&" + query + "&cursor=" + url.QueryEscape(cursor)
 		testbed.Check(p.T, json.Unmarshal([]byte(p.Want(http.StatusOK, http.MethodGet, path, "")), &page))
-		if tasks, cursor = append(tasks, page.Tasks...), page.Next; cursor == "" {
+		tasks = append(tasks, page.Tasks...)
+		if page.Next == "" {
 			return tasks
 		}
+		cursor = page.Next
 	}
 }
 

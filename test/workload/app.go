@@ -37,7 +37,7 @@ func (w *Workload) Step(r *rand.Rand, call *check.Call) (a job.Answer) {
 
 	a.Kind, a.Await = job.Continue, oneOf(r, "", job.AwaitSignal, job.AwaitChildren, job.AwaitChildren, job.AwaitChildren)
 	if a.Await != "" && (percent(r, 40) || (in.Ends && a.Await == job.AwaitSignal)) {
-		a.Deadline, a.Wait = true, time.Millisecond+upTo(r, LongestTimer-time.Millisecond)
+		a.Deadline, a.Wait = true, time.Millisecond+upTo(r, longestTimer-time.Millisecond)
 	}
 	var padding string
 	if percent(r, 3) { // two such children do not fit the step's transaction
@@ -51,7 +51,7 @@ func (w *Workload) Step(r *rand.Rand, call *check.Call) (a job.Answer) {
 		s.Input = w.newInput(input{Levels: r.IntN(in.Levels), Ends: in.Ends, Padding: padding})
 		switch n := r.IntN(10); {
 		case n < 3:
-			s.After = job.Duration(upTo(r, LongestTimer))
+			s.After = job.Duration(upTo(r, longestTimer))
 		case n < 4 && !in.Ends:
 			s.After = job.Duration(distant)
 		}

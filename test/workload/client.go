@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/job"
+	"github.com/shardcar/shardcar/internal/testbed"
 	"github.com/shardcar/shardcar/test/check"
 )
 
@@ -22,7 +23,7 @@ type client struct {
 // ctx ends. Several may run at once, and then contend for a few keys.
 func (w *Workload) Run(ctx context.Context, r *rand.Rand, rest time.Duration) {
 	c := client{w, r}
-	for sleep(ctx, upTo(r, rest)) {
+	for testbed.Sleep(ctx, upTo(r, rest)) {
 		t := target{job: oneOf(r, w.Jobs...), ref: api.TaskRef{Key: c.key()}}
 		if known, found := w.recent(r); found && percent(r, 75) {
 			t = known
@@ -59,9 +60,9 @@ func (c client) request(key string) job.TaskRequest {
 	request := job.TaskRequest{Key: key, Priority: oneOf(r, 0, 0, job.FirstPriority, job.LastPriority)}
 	switch n := r.IntN(20); {
 	case n < 4:
-		request.After = job.Duration(upTo(r, LongestTimer))
+		request.After = job.Duration(upTo(r, longestTimer))
 	case n < 8:
-		request.At = job.At(time.Now().Add(upTo(r, LongestTimer)))
+		request.At = job.At(time.Now().Add(upTo(r, longestTimer)))
 	case n < 9:
 		request.At = job.At(time.Now().Add(-upTo(r, distant))) // behind the reader's place in the index
 	case n < 10 && c.Endless:
@@ -87,8 +88,9 @@ func (c client) send(times int, request func(context.Context, Sidecar) error) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		err := request(ctx, sidecar)
 		cancel()
+		// One success in ten is repeated too, as if its answer had been lost.
 		if (err == nil && !percent(c.random, 10)) || (err != nil && api.EffectOf(err) == api.NotDone) {
-			return // else it acts as if the answer had been lost
+			return
 		}
 	}
 }
@@ -140,7 +142,7 @@ func (c client) race(ctx context.Context, name string) {
 	r, key := c.random, c.key()
 	due := time.Now().Add(job.HeadStart + upTo(r, 300*time.Millisecond))
 	c.put(name, job.TaskRequest{Key: key, At: job.At(due), Input: c.newInput(input{})})
-	sleep(ctx, time.Until(due)-oneOf(r, 0, 0, 0, job.HeadStart/2, job.HeadStart)-20*time.Millisecond+upTo(r, 50*time.Millisecond))
+	testbed.Sleep(ctx, time.Until(due)-oneOf(r, 0, 0, 0, job.HeadStart/2, job.HeadStart)-20*time.Millisecond+upTo(r, 50*time.Millisecond))
 	if percent(r, 50) {
 		c.put(name, c.request(key))
 	} else {
@@ -161,17 +163,17 @@ func (w *Workload) Cancel(ctx context.Context, s Sidecar, name string, ref api.T
 		return err
 	}
 	const looks, every = 40, 25 * time.Millisecond
-	for i, now := 0, order.Answer; i < looks && now.RunID == order.Answer.RunID; i++ {
-		if now.State.Ended() && !now.Cancelling {
+	for i, task := 0, order.Answer; i < looks && task.RunID == order.Answer.RunID; i++ {
+		if task.State.Ended() && !task.Cancelling {
 			w.mu.Lock()
-			if now.State == api.TaskState(job.Cancelled) && !now.Resolved {
+			if task.State == api.TaskState(job.Cancelled) && !task.Resolved {
 				o.Complete = time.Now()
 			}
 			w.mu.Unlock()
 			break
 		}
-		sleep(ctx, every)
-		now, _ = s.Task(ctx, name, ref, 0) // a failure gives no runId, which ends the watch
+		testbed.Sleep(ctx, every)
+		task, _ = s.Task(ctx, name, ref, 0) // a failure gives no runId, which ends the watch
 	}
 	return nil
 }

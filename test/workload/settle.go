@@ -16,9 +16,11 @@ func List(ctx context.Context, s Sidecar, name string) (tasks []api.Task, err er
 		if err != nil {
 			return nil, fmt.Errorf("list the tasks of %s: %w", name, err)
 		}
-		if tasks, query.Cursor = append(tasks, page.Tasks...), page.Next; page.Next == "" {
+		tasks = append(tasks, page.Tasks...)
+		if page.Next == "" {
 			return tasks, nil
 		}
+		query.Cursor = page.Next
 	}
 }
 
@@ -40,7 +42,7 @@ func (w *Workload) Tidy(ctx context.Context, s Sidecar, cancels func(*api.Task) 
 				_ = w.Act(ctx, s, name, ref, api.Resolve, api.Action{})
 			case !t.State.Ended() && cancels(t):
 				_ = w.Cancel(ctx, s, name, ref)
-			case !t.Cancelling && rests(t):
+			case !t.Cancelling && isIdle(t):
 				continue
 			}
 			busy++
@@ -49,8 +51,8 @@ func (w *Workload) Tidy(ctx context.Context, s Sidecar, cancels func(*api.Task) 
 	return busy, err
 }
 
-// rests reports whether nothing but an order, a child or a cron can move a task on.
-func rests(t *api.Task) bool {
+// isIdle reports whether nothing but an order, a child or a cron can move a task on.
+func isIdle(t *api.Task) bool {
 	if t.State == api.TaskScheduled {
 		return t.Cron != "" || time.Until(t.ScheduledAt) > distant/2
 	}

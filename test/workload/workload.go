@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// LongestTimer bounds every timer and deadline, apart from those that are never meant to come.
-	LongestTimer = 4 * time.Second
+	// longestTimer bounds every timer and deadline, apart from those that are never meant to come.
+	longestTimer = 4 * time.Second
 	// distant is the time of a task that only a cancel will end.
 	distant = 24 * time.Hour
 	// patience bounds a request.
@@ -83,7 +83,8 @@ func (w *Workload) Orders(name string) (orders []check.TaskOrder) {
 
 // record notes an order that has just been answered, unless it certainly changed nothing.
 func (w *Workload) record(name string, o check.TaskOrder, err error) *check.TaskOrder {
-	if o.Done, o.Unsure = time.Now(), err != nil; err != nil && api.EffectOf(err) == api.NotDone {
+	o.Done, o.Unsure = time.Now(), err != nil
+	if err != nil && api.EffectOf(err) == api.NotDone {
 		return &o
 	}
 	w.mu.Lock()
@@ -131,12 +132,3 @@ func upTo(r *rand.Rand, most time.Duration) time.Duration {
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -1,5 +1,5 @@
 // Package registrytest holds every registry to one contract, so that what the
-// simulation proves in memory also holds on a file and on ZooKeeper.
+// simulation proves in memory also holds on a file, on ZooKeeper and on PostgreSQL.
 package registrytest
 
 import (

@@ -82,12 +82,12 @@ func (c *Client) WantRefused(want error, index int, ops ...registry.Op) {
 	}
 }
 
-// DeleteTree deletes a node and whatever shows under it.
-func (c *Client) DeleteTree(path string) {
+// deleteTree deletes a node and whatever shows under it.
+func (c *Client) deleteTree(path string) {
 	c.t.Helper()
 	names, err := c.Children(c.t.Context(), path, false)
 	for _, name := range names {
-		c.DeleteTree(path + "/" + name)
+		c.deleteTree(path + "/" + name)
 	}
 	if err == nil {
 		_, err = c.Commit(c.t.Context(), registry.Delete(path, registry.AnyVersion))
@@ -162,13 +162,13 @@ func tableLastsAsLongAsItsParent(t *testing.T, r registry.Registry, table *regis
 	a.Must(table.Create("abcd", nil))
 	b.WantRefused(registry.ErrNotEmpty, 0, registry.Delete(parent, 0))
 	b.Must(table.Delete("abcd", 0))
-	b.DeleteTree(parent)
+	b.deleteTree(parent)
 	a.WantRefused(registry.ErrNoNode, 0, table.Create("abcd", nil))
 	a.WantKeys(table, registry.Range{})
 
 	b.Must(registry.Create(parent, nil), table.Create("abce", nil))
 	a.Must(table.Delete("abce", 0))
-	a.DeleteTree(parent)
+	a.deleteTree(parent)
 	b.Must(registry.Create(parent, nil), table.Create("abce", nil))
 	b.WantKeys(table, registry.Range{}, "abce")
 }
@@ -202,7 +202,8 @@ func manyRowsAreReadTogether(t *testing.T, r registry.Registry, table *registry.
 	keys, want := make([]string, 300), make([]*registry.Node, 300)
 	var ops []registry.Op
 	for i := range keys {
-		switch keys[i] = fmt.Sprintf("%04d", i); i % 3 {
+		keys[i] = fmt.Sprintf("%04d", i)
+		switch i % 3 { // every third row is missing
 		case 0:
 			ops, want[i] = append(ops, table.Create(keys[i], nil)), &registry.Node{}
 		case 1:

@@ -87,9 +87,10 @@ func aChangeIsReportedBeforeAnyReadShowsIt(t *testing.T, r registry.Registry) {
 		writer.Must(registry.Set("/a", nil, registry.AnyVersion), registry.Create("/b/"+strconv.Itoa(round), nil))
 		for seen := 0; seen <= round; {
 			children, err := watcher.Children(t.Context(), "/b", false)
-			if seen = len(children); err != nil {
+			if err != nil {
 				t.Fatal(err)
 			}
+			seen = len(children)
 		}
 		if got := watcher.Events(); !slices.Contains(got, changed("/a")) {
 			t.Fatalf("a read has shown change %d, and the events are %+v", round, got)
