@@ -262,7 +262,7 @@ def run_cluster(demo: Demo, registry: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cluster", nargs="?", const="zookeeper", choices=["zookeeper", "postgres"], help="three sidecars on it")
+    parser.add_argument("--cluster", choices=["zookeeper", "postgres"], help="the registry of three sidecars")
     registry = parser.parse_args().cluster
     with Demo() as demo:
         if registry:

@@ -7,7 +7,7 @@ set -eu
 port=${1:?Usage: scripts/zookeeper.sh PORT}
 "$(dirname "$0")/need.sh" zookeeper
 jars=/usr/share/java/zookeeper.jar
-[ -z "${ZOOKEEPER_HOME:-}" ] || jars="$ZOOKEEPER_HOME/*:$ZOOKEEPER_HOME/lib/*"
+[ -z "${ZOOKEEPER_HOME:-}" ] || jars="$ZOOKEEPER_HOME/*:$ZOOKEEPER_HOME/lib/*:$ZOOKEEPER_HOME/libexec/*"
 
 # A short tick allows a short session, so that a kill is noticed soon.
 mkdir -p zookeeper
