@@ -12,8 +12,8 @@ const { setTimeout: sleep } = require("node:timers/promises");
 
 /**
  * @typedef {{results: {job: string, key: string, outcome: string, result: any, error?: string}[], next?: string}} Results
- * @typedef {{jobName: string, runId: string, source: string, key: string, input: any, checkpoint: any, parent?: {key?: string},
- *   children?: Results & {failed: number}, signals?: {name: string, input: any}[]}} Call
+ * @typedef {{jobName: string, runId: string, source: string, key: string, input: any, checkpoint: any,
+ *   parent?: {key?: string, runId: string}, children?: Results & {failed: number}, signals?: {name: string, input: any}[]}} Call
  * @typedef {Record<string, (call: Call) => unknown>} Handlers by job
  */
 

@@ -1,36 +1,37 @@
-// An order is reserved, charged and shipped in turn. When shipping fails for good, the rest is undone.
+// An order is reserved, charged and shipped in turn. When one of those fails for good, the order is undone.
 
 const { Fail, run } = require("./local.js");
 
 const STAGES = ["reserve", "charge", "ship"];
-/** @type {Record<string, string>} */
-const UNDO = { reserve: "release", charge: "refund" };
+// A stage that failed may still have had its effect, as when its answer was lost. So every stage is undone.
+const UNDO = ["recall", "refund", "release"];
+/** @type {Map<string, string>} why each order was given up, by runId. Keep this in your database, because a rerun has no checkpoint. */
+const givenUp = new Map();
 
 /**
- * Runs one stage as a child in each step. The checkpoint says which one the step before began.
+ * Runs one action as a child in each step. The checkpoint says which one the step before began.
  * @param {import("./local.js").Call} call
  */
-function order({ source, input, checkpoint: state, children }) {
-  /** @type {(actions: string[], checkpoint: object) => object} */
-  const begin = (actions, checkpoint) =>
-    ({ continue: true, checkpoint, spawn: actions.map((key) => ({ job: "fulfil", key, input })), await: "children" });
-
-  if (!children && source === "rerun") throw new Fail("a rerun would keep the charge that was refunded; place a new order");
-  if (!children) return begin([STAGES[0]], { stage: 0 });
-  if (state.error) throw new Fail(`${state.error}; ${children.failed ? "undoing the rest failed too" : "the rest was undone"}`);
-  if (children.failed) {
-    const error = `${STAGES[state.stage]} failed: ${children.results[0].error}`;
-    return begin(STAGES.slice(0, state.stage).map((done) => UNDO[done]), { error });
+function order({ runId, input, checkpoint: last, children }) {
+  if (children?.failed) {
+    const error = `${last} failed: ${children.results[0].error}`;
+    if (UNDO.includes(last)) throw new Fail(`${givenUp.get(runId)}; then ${error}; rerun to finish undoing`);
+    if (!givenUp.has(runId)) givenUp.set(runId, error);
   }
-  const stage = state.stage + 1;
-  return stage < STAGES.length ? begin([STAGES[stage]], { stage }) : { shipped: true };
+  const actions = givenUp.has(runId) ? UNDO : STAGES;
+  const key = actions[actions.indexOf(last) + 1]; // the first, if last is not among them
+  if (key) return { continue: true, checkpoint: key, spawn: [{ job: "fulfil", key, input }], await: "children" };
+  if (givenUp.has(runId)) throw new Fail(`${givenUp.get(runId)}; the order was undone`);
+  return { shipped: true };
 }
 
 /**
- * Does one action, with the runId as its idempotency key.
+ * Does one action, with the runId as its idempotency key. An undo must succeed if there is nothing to undo.
  * @param {import("./local.js").Call} call
  */
 function fulfil({ key, input, parent }) {
+  // A stage may come late, or be rerun by itself. Hold a lock on the order from this check until the action is done.
+  if (STAGES.includes(key) && parent && givenUp.has(parent.runId)) throw new Fail("the order was given up");
   if (key === "ship" && input.to === "Atlantis") throw new Fail("no carrier goes to Atlantis");
   console.log(`${parent?.key}: ${key}`);
   return "done";

@@ -1,39 +1,39 @@
-"""An order is reserved, charged and shipped in turn. When shipping fails for good, the rest is undone."""
+"""An order is reserved, charged and shipped in turn. When one of those fails for good, the order is undone."""
 
 from __future__ import annotations
 
 from local import Call, Fail, Sidecar, say
 
 STAGES = ["reserve", "charge", "ship"]
-UNDO = {"reserve": "release", "charge": "refund"}
+# A stage that failed may still have had its effect, as when its answer was lost. So every stage is undone.
+UNDO = ["recall", "refund", "release"]
+# Why each order was given up, by runId. Keep this in your database, because a rerun has no checkpoint.
+given_up: dict[str, str] = {}
 
 
 def order(call: Call) -> object:
-    """Run one stage as a child in each step. The checkpoint says which one the step before began."""
-
-    def run(actions: list[str], checkpoint: object) -> object:
-        spawn = [{"job": "fulfil", "key": action, "input": call["input"]} for action in actions]
-        return {"continue": True, "checkpoint": checkpoint, "spawn": spawn, "await": "children"}
-
-    state = call["checkpoint"]
-    if state is None and call["source"] == "rerun":
-        raise Fail("a rerun would keep the charge that was refunded; place a new order")
-    if state is None:
-        return run([STAGES[0]], {"stage": 0})
-    failed = call["children"]["failed"]
-    if "error" in state:
-        raise Fail(f"{state['error']}; {'undoing the rest failed too' if failed else 'the rest was undone'}")
-    stage = state["stage"]
-    if failed:
-        error = f"{STAGES[stage]} failed: {call['children']['results'][0].get('error')}"
-        return run([UNDO[done] for done in STAGES[:stage]], {"error": error})
-    if stage + 1 < len(STAGES):
-        return run([STAGES[stage + 1]], {"stage": stage + 1})
+    """Run one action as a child in each step. The checkpoint says which one the step before began."""
+    run_id, last = call["runId"], call["checkpoint"]
+    if last and call["children"]["failed"]:
+        error = f"{last} failed: {call['children']['results'][0]['error']}"
+        if last in UNDO:
+            raise Fail(f"{given_up[run_id]}; then {error}; rerun to finish undoing")
+        given_up.setdefault(run_id, error)
+    actions = UNDO if run_id in given_up else STAGES
+    left = actions[actions.index(last) + 1 :] if last in actions else actions
+    if left:
+        child = {"job": "fulfil", "key": left[0], "input": call["input"]}
+        return {"continue": True, "checkpoint": left[0], "spawn": [child], "await": "children"}
+    if run_id in given_up:
+        raise Fail(f"{given_up[run_id]}; the order was undone")
     return {"shipped": True}
 
 
 def fulfil(call: Call) -> object:
-    """Do one action, with the runId as its idempotency key."""
+    """Do one action, with the runId as its idempotency key. An undo must succeed if there is nothing to undo."""
+    # A stage may come late, or be rerun by itself. Hold a lock on the order from this check until the action is done.
+    if call["key"] in STAGES and call["parent"]["runId"] in given_up:
+        raise Fail("the order was given up")
     if call["key"] == "ship" and call["input"]["to"] == "Atlantis":
         raise Fail("no carrier goes to Atlantis")
     say(f"{call['parent']['key']}: {call['key']}")
