@@ -2,12 +2,10 @@ package testbed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"sync"
 )
 
@@ -25,35 +23,31 @@ type T interface {
 
 // Run calls f as the testing package calls a test, then cleans up, and returns
 // the first failure. Unlike in a test, any goroutine may call Fatalf, and a
-// failure ends the context, so that every wait ends too. A failure after f has
-// returned, as in a cleanup, is ignored, so f itself must make every check.
+// failure ends the context, so that every wait ends too. A failure during the
+// cleanup counts like any other.
 func Run(ctx context.Context, log io.Writer, f func(T)) error {
 	p := &program{log: log}
-	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	p.failure, p.fail = context.WithCancelCause(ctx)
+	defer p.fail(nil)
+	var finish context.CancelFunc
+	p.ctx, finish = context.WithCancel(p.failure)
 	var running sync.WaitGroup
 	running.Go(func() { f(p) })
 	running.Wait()
-	p.cancel(errFinished)
-	p.mu.Lock()
-	cleanups := p.cleanups
-	p.mu.Unlock()
-	for _, cleanup := range slices.Backward(cleanups) {
+	finish()
+	for cleanup := p.takeCleanup(); cleanup != nil; cleanup = p.takeCleanup() {
 		running.Go(cleanup)
 		running.Wait()
 	}
-	if !p.Failed() {
-		return nil
-	}
-	return context.Cause(p.ctx)
+	return context.Cause(p.failure)
 }
-
-var errFinished = errors.New("the run has finished")
 
 // A program is the T of Run.
 type program struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	log    io.Writer
+	failure context.Context // ends at the first failure, which is its cause
+	fail    context.CancelCauseFunc
+	ctx     context.Context // also ends when the cleanup begins
+	log     io.Writer
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -61,16 +55,13 @@ type program struct {
 
 func (p *program) Context() context.Context          { return p.ctx }
 func (p *program) Helper()                           {}
+func (p *program) Failed() bool                      { return p.failure.Err() != nil }
 func (p *program) Logf(format string, args ...any)   { fmt.Fprintf(p.log, format+"\n", args...) }
-func (p *program) Errorf(format string, args ...any) { p.cancel(fmt.Errorf(format, args...)) }
+func (p *program) Errorf(format string, args ...any) { p.fail(fmt.Errorf(format, args...)) }
 
 func (p *program) Fatalf(format string, args ...any) {
 	p.Errorf(format, args...)
 	runtime.Goexit()
-}
-
-func (p *program) Failed() bool {
-	return p.ctx.Err() != nil && !errors.Is(context.Cause(p.ctx), errFinished)
 }
 
 func (p *program) Cleanup(f func()) {
@@ -79,9 +70,19 @@ func (p *program) Cleanup(f func()) {
 	p.cleanups = append(p.cleanups, f)
 }
 
+// takeCleanup removes the newest cleanup and returns it, or nil if none is left.
+func (p *program) takeCleanup() (f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.cleanups) - 1; last >= 0 {
+		f, p.cleanups = p.cleanups[last], p.cleanups[:last]
+	}
+	return f
+}
+
 func (p *program) TempDir() string {
 	dir, err := os.MkdirTemp("", "shardcar-")
 	Check(p, err)
-	p.Cleanup(func() { _ = os.RemoveAll(dir) })
+	p.Cleanup(func() { Check(p, os.RemoveAll(dir)) })
 	return dir
 }

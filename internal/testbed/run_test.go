@@ -28,3 +28,23 @@ func TestRunEndsEveryWaitAtTheFirstFailureAndCleansUp(t *testing.T) {
 		t.Errorf("a run with no failure gave %v", err)
 	}
 }
+
+func TestRunReturnsAFailureThatComesWhileItCleansUp(t *testing.T) {
+	for name, cleanup := range map[string]func(T){
+		"Errorf":                   func(t T) { t.Errorf("late") },
+		"Fatalf":                   func(t T) { t.Fatalf("late") },
+		"a cleanup of the cleanup": func(t T) { t.Cleanup(func() { t.Errorf("late") }) },
+	} {
+		var failed bool
+		err := Run(t.Context(), io.Discard, func(t T) {
+			t.Cleanup(func() { failed = t.Failed() })
+			t.Cleanup(func() {
+				<-t.Context().Done()
+				cleanup(t)
+			})
+		})
+		if err == nil || err.Error() != "late" || !failed {
+			t.Errorf("%s: got the error %v, and Failed gave %t in the next cleanup", name, err, failed)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -72,7 +73,7 @@ func (s *suite) runScenario(ctx context.Context, sc scenario) (evidence *check.E
 		sc.play(c)
 		evidence, broken = c.check()
 	}); err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, strings.Join(c.faultsBetween(time.Time{}, time.Now()), "\n"))
+		return nil, fmt.Errorf("%w\n%s", errors.Join(broken, err), strings.Join(c.faultsBetween(time.Time{}, time.Now()), "\n"))
 	}
 	return evidence, broken
 }
