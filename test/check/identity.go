@@ -42,24 +42,36 @@ func (c *checker) checkKeptDefinitions() {
 // checkMessageIDs checks that a webhook-id is the same on a retry, and differs for
 // each step and each time that a run is asked for.
 func (c *checker) checkMessageIDs() {
-	type step struct {
-		*request
-		n int
-	}
-	ofStep, ofID := map[step]*Call{}, map[string]*Call{}
+	ofID := map[string]*Call{}
 	for _, run := range c.sortedRuns() {
 		for _, req := range c.runs[run].requests {
-			for _, call := range req.calls {
-				switch first, other := ofStep[step{req, call.Step}], ofID[call.MessageID]; {
-				case call.MessageID == "":
-				case first != nil && first.MessageID != call.MessageID:
-					c.report(Identity, run, "%s does not keep the webhook-id of %s", call, first)
-				case first == nil && other != nil:
-					c.report(Identity, run, "%s shares its webhook-id with %s", call, other)
-				default:
-					ofStep[step{req, call.Step}], ofID[call.MessageID] = call, call
-				}
-			}
+			c.compareMessageIDs(run, req.calls, map[int]*Call{}, ofID)
+		}
+	}
+}
+
+// checkTaskMessageIDs is checkMessageIDs for a task's run. The retry of a held run keeps its ids.
+func (fl *flow) checkTaskMessageIDs(ofID map[string]*Call) {
+	ofStep := map[int]*Call{}
+	for _, r := range fl.rounds {
+		fl.compareMessageIDs(fl.run, r.calls, ofStep, ofID)
+		if e := r.outcome(); e != nil && !e.Held {
+			clear(ofStep)
+		}
+	}
+}
+
+// compareMessageIDs compares calls with the earlier ones of the same steps and of the same ids, and adds them to those.
+func (c *checker) compareMessageIDs(run Run, calls []*Call, ofStep map[int]*Call, ofID map[string]*Call) {
+	for _, call := range calls {
+		switch first, other := ofStep[call.Step], ofID[call.MessageID]; {
+		case call.MessageID == "":
+		case first != nil && first.MessageID != call.MessageID:
+			c.report(Identity, run, "%s does not keep the webhook-id of %s", call, first)
+		case first == nil && other != nil:
+			c.report(Identity, run, "%s shares its webhook-id with %s", call, other)
+		default:
+			ofStep[call.Step], ofID[call.MessageID] = call, call
 		}
 	}
 }

@@ -79,3 +79,42 @@ func TestMessageID(t *testing.T) {
 		})},
 	})
 }
+
+func TestMessageIDOfATask(t *testing.T) {
+	// ids gives two calls these ids, and then the second one the other id.
+	ids := func(second, changed string, send func(*fixture, *Call, *jobEntry) *Call) func(*fixture) func() {
+		return func(s *fixture) func() {
+			call, e := s.timer()
+			next := send(s, call, e)
+			call.MessageID, next.MessageID = "first", second
+			return func() { next.MessageID = changed }
+		}
+	}
+	again := func(s *fixture, first *Call) *Call {
+		call, e := s.taskRun("k", "first", 15)
+		call.ScheduledAt, e.Fire, call.Source = first.ScheduledAt, first.ScheduledAt, job.FromRerun
+		return call
+	}
+	testCases(t, Identity, []testCase{
+		{name: "a retry has a new one", says: "does not keep the webhook-id", setup: ids("first", "new", func(s *fixture, call *Call, e *jobEntry) *Call {
+			return s.follow(call, e, job.Retry)
+		})},
+		{name: "the retry of a held run has a new one", says: "does not keep the webhook-id", setup: ids("first", "new", func(s *fixture, call *Call, e *jobEntry) *Call {
+			call.Answer, e.Outcome, e.Held = job.Rejected, job.Failed, true
+			s.taskOrder(api.Resolve, 14, call).Action.Outcome = job.RetryVerdict
+			return again(s, call)
+		})},
+		{name: "the next step has the same", says: "shares its webhook-id", setup: ids("new", "first", func(s *fixture, call *Call, e *jobEntry) *Call {
+			return s.follow(call, e, job.Continue)
+		})},
+		{name: "a rerun has the same", says: "shares its webhook-id", setup: ids("new", "first", func(s *fixture, call *Call, _ *jobEntry) *Call {
+			s.taskOrder(api.Rerun, 14, call)
+			return again(s, call)
+		})},
+		{name: "another key has the same", says: "shares its webhook-id", setup: ids("new", "first", func(s *fixture, _ *Call, _ *jobEntry) *Call {
+			call, _ := s.taskRun("other", "second", 15)
+			s.taskOrder(Add, 14, call)
+			return call
+		})},
+	})
+}

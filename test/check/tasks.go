@@ -85,11 +85,13 @@ func (ev *Evidence) checkTasks(checkers []*checker) []*task {
 		}
 	}
 	f.link()
+	ofMessageID := map[string]*Call{}
 	for _, t := range f.tasks {
 		t.checkFences()
 		t.checkOverlaps()
 		for _, fl := range t.flows {
 			fl.checkIdentity()
+			fl.checkTaskMessageIDs(ofMessageID)
 			fl.checkRounds()
 			fl.checkPause()
 		}
