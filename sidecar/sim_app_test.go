@@ -117,7 +117,7 @@ func (v *appCall) read(request *http.Request) {
 		panic(err)
 	}
 	v.token = path.Base(p.CallbackURL)
-	v.Call = &check.Call{Start: time.Now(), Call: job.Call{
+	v.Call = &check.Call{Start: time.Now(), MessageID: request.Header.Get("Webhook-Id"), Call: job.Call{
 		Job: p.JobName, Instance: v.pod.name, RunID: p.RunID, Item: p.ShardingItem, Count: p.ShardingTotalCount,
 		Parameter: p.JobParameter, ShardParameter: p.ShardingParameter, Source: p.Source, Hook: p.Hook,
 		ScheduledAt: job.At(p.ScheduledAt), Previous: job.At(p.PreviousScheduledAt), Attempt: p.Attempt, Step: p.Step, Fence: p.Fence,

@@ -53,7 +53,7 @@ func (p *pod) start() *instance {
 	running, sigterm := context.WithCancel(l.alive)
 	l.sigterm = sigterm
 	l.process = newProcess(cfg, environment{
-		registry: l.link, client: webhook.New(webhook.Options{Transport: l}), callbackURL: "http://sidecar",
+		registry: l.link, client: webhook.New(webhook.Options{Transport: l, SigningKeys: [][]byte{[]byte("key")}}), callbackURL: "http://sidecar",
 		wall: func() time.Time { return time.Now().Add(time.Duration(p.clock.Load())) },
 	}, slog.New(slog.NewTextHandler(l, nil)))
 	p.mu.Lock()
