@@ -77,6 +77,9 @@ func (m *Move) giveSignals() {
 	if shape := m.shape(&run.Origin); shape != nil {
 		room -= len(Marshal([]string{shape.Parameter, shape.ShardParameters[m.Item]}))
 	}
+	if run.HasInput {
+		room -= len(m.Inputs[run.Fire])
+	}
 	if m.task != nil {
 		room -= len(m.task.Spec.Input)
 	}
