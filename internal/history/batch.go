@@ -144,6 +144,18 @@ func Sort(batches []Batch) {
 	})
 }
 
+// Chunks splits batches, in order, into groups of at most so many nodes and bytes. A larger batch goes alone.
+func Chunks(batches []Batch, nodes int, bytes int64) (all [][]Batch) {
+	for len(batches) > 0 {
+		n, size := 1, batches[0].Bytes
+		for ; n < min(len(batches), nodes) && size+batches[n].Bytes <= bytes; n++ {
+			size += batches[n].Bytes
+		}
+		all, batches = append(all, batches[:n]), batches[n:]
+	}
+	return all
+}
+
 // A Store is one job's history in the registry.
 type Store struct {
 	Session registry.Session
@@ -200,21 +212,16 @@ func (s Store) Read(ctx context.Context, batches []Batch) ([]Content, error) {
 // batch after another, for as long as that returns true.
 func (s Store) Each(ctx context.Context, batches []Batch, use func(*Batch, *Content) bool) error {
 	const mostBytes = 512 << 10
-	for len(batches) > 0 {
-		n, size := 1, batches[0].Bytes
-		for ; n < min(len(batches), 4*readsInFlight) && size+batches[n].Bytes <= mostBytes; n++ {
-			size += batches[n].Bytes
-		}
-		contents, err := s.Read(ctx, batches[:n])
+	for _, chunk := range Chunks(batches, 4*readsInFlight, mostBytes) {
+		contents, err := s.Read(ctx, chunk)
 		if err != nil {
 			return err
 		}
 		for i := range contents {
-			if !use(&batches[i], &contents[i]) {
+			if !use(&chunk[i], &contents[i]) {
 				return nil
 			}
 		}
-		batches = batches[n:]
 	}
 	return nil
 }

@@ -34,18 +34,14 @@ func RunID(namespace, name string, e *job.Entry) string {
 // MayRepeat reports whether e's run may have an earlier entry.
 func MayRepeat(e *job.Entry) bool {
 	return e.Held || e.Resolved || e.Gap || e.Amends || e.Trigger != 0 || len(e.Items) > 0 && e.Outcome == job.Unknown ||
-		e.Source == job.FromBackfill || e.Source == job.FromRerun || e.Source == job.FromUpstream
+		e.Source.Replays() || e.Source == job.FromUpstream
 }
 
 // IsAlarming reports whether e calls for an alert.
-func IsAlarming(e *job.Entry) bool {
-	return e.Held || !e.Resolved && (e.Outcome == job.Failed || e.Outcome == job.Unknown)
-}
+func IsAlarming(e *job.Entry) bool { return e.Held || !e.Resolved && e.Outcome.IsFailure() }
 
 // IsGap reports whether e leaves work undone that no later run will do.
-func IsGap(e *job.Entry) bool {
-	return !e.Resolved && (e.Gap || e.Outcome == job.Failed || e.Outcome == job.Unknown)
-}
+func IsGap(e *job.Entry) bool { return !e.Resolved && (e.Gap || e.Outcome.IsFailure()) }
 
 // IsUnsent reports whether e only says that runs were skipped or cancelled before their first
 // call, or that the app skipped them. Either way they hold no window.
@@ -65,7 +61,7 @@ func FailsRequest(e *job.Entry) bool {
 }
 
 func classOf(e *job.Entry) Class {
-	kept := e.Held || e.Resolved || IsIncomplete(e) || e.Source == job.FromManual || e.Source == job.FromBackfill || e.Source == job.FromRerun
+	kept := e.Held || e.Resolved || IsIncomplete(e) || e.Source == job.FromManual || e.Source.Replays()
 	if IsTask(e) {
 		kept = IsGap(e) || MayRepeat(e) // apps cancel their tasks all day
 	}

@@ -59,8 +59,13 @@ func (c *Control) Pause(shards Set, count int, now Time) *Control {
 	if c.Paused(GateItem) || (len(shards) > 0 && len(shards.Without(c.PausedShards(count))) == 0) {
 		return c
 	}
+	return c.withPause(Exclusion{Shards: shards, From: now})
+}
+
+func (c *Control) withPause(x Exclusion) *Control {
 	next := *c
-	next.Exclusions, next.PausesChanged = append(slices.Clone(c.Exclusions), Exclusion{Shards: shards, From: now}), max(now, c.PausesChanged+1)
+	next.Exclusions = append(slices.Clone(c.Exclusions), x)
+	next.PausesChanged = max(x.From, c.PausesChanged+1)
 	return &next
 }
 
@@ -145,11 +150,7 @@ func (c *Control) Cancels(item int, o *Origin, count int) bool {
 }
 
 // Move pauses a job that goes on in another registry. Until a resume, not even its open runs and triggers are claimed.
-func (c *Control) Move(now Time) *Control {
-	next := *c
-	next.Exclusions, next.PausesChanged = append(slices.Clone(c.Exclusions), Exclusion{Moved: true, From: now}), max(now, c.PausesChanged+1)
-	return &next
-}
+func (c *Control) Move(now Time) *Control { return c.withPause(Exclusion{Moved: true, From: now}) }
 
 // Moved reports whether the pause of a Move lasts.
 func (c *Control) Moved() bool { return slices.ContainsFunc(c.Exclusions, isOpenMove) }

@@ -130,7 +130,8 @@ func (m *Move) logRun(e Entry) {
 		e.Previous, e.Started = run.Previous, cmp.Or(run.Started, run.Fire)
 	}
 	// History keeps longest what an operator asked for, and knows it by its source.
-	if e.Source = run.Source; run.Source == FromCron || run.Source == FromMisfire || run.Source == FromTask {
+	e.Source = run.Source
+	if run.Source == FromCron || run.Source == FromMisfire || run.Source == FromTask {
 		e.Source = run.source()
 	}
 	if e.Outcome != Succeeded {

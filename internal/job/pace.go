@@ -11,11 +11,11 @@ type Pace struct {
 func (t *Task) Pace(now Time) Pace {
 	switch run := t.Run; {
 	case run != nil && (run.State == Calling || run.State == Reporting):
-		return Pace{LastClaim: Time(t.Fence), Owed: t.owedSince()}
+		return Pace{LastClaim: Time(t.Fence), Owed: t.owedSince(run)}
 	case t.Place.At > now || (!t.Place.Section.IsDue() && t.Place.Section != FollowUps):
 		return Pace{}
 	case run != nil:
-		return Pace{Oldest: max(t.Place.At, t.Spec.Asked, run.LastSetback().At), Owed: t.owedSince()}
+		return Pace{Oldest: max(t.Place.At, t.Spec.Asked, run.LastSetback().At), Owed: t.owedSince(run)}
 	case t.HasEnded():
 		return Pace{Oldest: max(t.Place.At, t.Ended)}
 	}
@@ -34,13 +34,13 @@ func (p *Pace) Join(q Pace) {
 	*p = Pace{earlier(p.Oldest, q.Oldest), max(p.LastClaim, q.LastClaim), earlier(p.Owed, q.Owed)}
 }
 
-// owedSince is the open run's time, or when it was asked for if that is later.
-func (t *Task) owedSince() Time { return max(t.Run.Fire, t.Run.Repeat, t.Spec.Asked) }
+// owedSince is the time of the task's run, or when it was asked for if that is later.
+func (t *Task) owedSince(run *Run) Time { return max(run.Fire, run.Repeat, t.Spec.Asked) }
 
 // OwedSince is from when a run's DEADLINE counts: its time, or when it was asked for if that is later.
 func (s *Situation) OwedSince(run *Run) Time {
 	if s.task != nil {
-		return max(run.Fire, run.Repeat, s.task.Spec.Asked)
+		return s.task.owedSince(run)
 	}
 	if t := s.Control.Trigger(run.Trigger); t != nil && run.Source.Replays() {
 		return max(run.Fire, t.Asked)

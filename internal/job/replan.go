@@ -8,7 +8,7 @@ import (
 // Bounds on what a plan carries, so that it fits a node.
 const (
 	maxEpochs     = 8
-	maxPast       = 100
+	MaxPast       = 100 // revisions
 	maxEpochBytes = 5 * MaxParameters / 2
 )
 
@@ -79,7 +79,7 @@ func (p *Plan) nextEpochs(w *Wanted, boundary Time) []Epoch {
 func (p *Plan) Retire(w *Wanted) *Plan {
 	next := *p
 	next.Past = p.Epochs[0].appendRevision(slices.Clone(p.Past))
-	next.Past = next.Past[max(0, len(next.Past)-maxPast):]
+	next.Past = next.Past[max(0, len(next.Past)-MaxPast):]
 	next.Epochs = slices.Clone(p.Epochs[1:])
 	next.deal(w)
 	return &next

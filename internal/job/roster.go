@@ -65,11 +65,13 @@ func (r Roster) MayAct(id string, p *Plan) bool {
 // SameApp reports whether a call's holder had the app of the member id: it is
 // that member, or an earlier session of its instance.
 func (r Roster) SameApp(id, holder string) bool {
-	if holder == id || NameOf(holder) != NameOf(id) {
-		return holder == id
-	}
-	m := r.Find(holder)
-	return m == nil || r.replaced(m)
+	return holder == id || (NameOf(holder) == NameOf(id) && !r.alive(holder))
+}
+
+// alive reports whether id is a member that has not been replaced.
+func (r Roster) alive(id string) bool {
+	m := r.Find(id)
+	return m != nil && !r.replaced(m)
 }
 
 // Twin is the newest member that has the name of id and is newer than it, or empty.
@@ -142,10 +144,9 @@ func (r Roster) takers(p *Plan) (takers, tried []Member) {
 // crashes brings p's list up to date. A member that had shards and is gone or
 // replaced has crashed, since one that drains leaves the plan first.
 func (r Roster) crashes(p *Plan, dismissed []string, now Time) []Crash {
-	alive := func(id string) bool { m := r.Find(id); return m != nil && !r.replaced(m) }
 	var crashes []Crash
 	for _, c := range p.Crashes {
-		if now.Sub(c.At) < crashMemory && !alive(c.ID) {
+		if now.Sub(c.At) < crashMemory && !r.alive(c.ID) {
 			crashes = append(crashes, c)
 		}
 	}
@@ -154,7 +155,7 @@ func (r Roster) crashes(p *Plan, dismissed []string, now Time) []Crash {
 		crashes = appendRecent(others, maxCrashes, Crash{id, now, Duration(min(max(trial, r.Timeout), maxTrial))})
 	}
 	for _, id := range p.Members {
-		if !alive(id) && !slices.Contains(dismissed, id) {
+		if !r.alive(id) && !slices.Contains(dismissed, id) {
 			note(id, 2*p.Trial(id).D())
 		}
 	}

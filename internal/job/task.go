@@ -152,7 +152,7 @@ func (m *Move) Apply() *Task {
 	t.Place = t.place(m.task, m.Now)
 	// Its owner must come to it by its deadline, whatever else it waits for.
 	if run, deadline := t.Run, m.Plan.Policy.Deadline.D(); deadline > 0 && run != nil && !run.Late && run.State == Waiting {
-		if at := t.owedSince().Add(deadline); t.Place.Section == Awaiting || (t.Place.Section.IsDue() && at < t.Place.At) {
+		if at := t.owedSince(run).Add(deadline); t.Place.Section == Awaiting || (t.Place.Section.IsDue() && at < t.Place.At) {
 			t.Place = Place{SectionOf(t.Spec.Priority), at}
 		}
 	}

@@ -45,14 +45,14 @@ func openGate(m *job.Move, e *job.Epoch, origin job.Origin, t *job.Trigger, due 
 
 func endBeforeHook(m *job.Move) {
 	g := m.Record.Gate
-	switch g.Phase = job.PhaseShards; m.Record.Last {
+	g.Phase = job.PhaseShards
+	switch m.Record.Last {
 	case job.Cancelled:
 		g.Barred = job.Cancelled
 		m.Skip(unsent(m, g, job.Cancelled, job.ReasonCancelled), g.Shards, job.Calendar{})
 	case job.Failed, job.Unknown:
 		g.Barred = job.Skipped
 		m.Skip(unsent(m, g, job.Skipped, "the before hook ended "+string(m.Record.Last)), g.Shards, job.Calendar{})
-	default:
 	}
 	if g.Declined != "" {
 		skipped := unsent(m, g, job.Skipped, g.Declined)

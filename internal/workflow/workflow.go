@@ -9,7 +9,9 @@ package workflow
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shardcar/shardcar/coord"
@@ -160,14 +162,11 @@ type child struct {
 // read fetches children, in the order given.
 func (w *Worker) read(ctx context.Context, addresses []job.Address) ([]child, error) {
 	children, byJob := make([]child, len(addresses)), map[string][]int{}
-	var names []string
 	for i, at := range addresses {
-		if byJob[at.Job] = append(byJob[at.Job], i); len(byJob[at.Job]) == 1 {
-			names = append(names, at.Job)
-		}
+		byJob[at.Job] = append(byJob[at.Job], i)
 		children[i] = child{at: at, StoredTask: &coord.StoredTask{Row: at.Row}}
 	}
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(byJob)) {
 		view, err := w.open(ctx, name)
 		if errors.Is(err, coord.ErrNoJob) {
 			continue

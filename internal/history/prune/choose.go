@@ -142,7 +142,7 @@ func (c *chooser) small() (groups [][]history.Batch) {
 	size := min(mostBytes, 16*total.bytes/nodes)
 	for _, retained := range [...]bool{false, true} {
 		alike := slices.DeleteFunc(slices.Clone(c.batches), func(b history.Batch) bool { return b.Is(history.Retained) != retained || b.Bytes > size/2 })
-		groups = append(groups, chunks(alike, size)...)
+		groups = append(groups, history.Chunks(alike, mostNodes, size)...)
 	}
 	// A group may become two batches, one of each class.
 	return slices.DeleteFunc(groups, func(g []history.Batch) bool { return len(g) <= 2 })
@@ -150,18 +150,6 @@ func (c *chooser) small() (groups [][]history.Batch) {
 
 // Bounds on the batches that one transaction replaces.
 const mostNodes, mostBytes = 500, 256 << 10
-
-// chunks splits batches into runs of at most so many bytes, or of one batch.
-func chunks(batches []history.Batch, bytes int64) (all [][]history.Batch) {
-	for len(batches) > 0 {
-		n, size := 1, batches[0].Bytes
-		for ; n < min(len(batches), mostNodes) && size+batches[n].Bytes <= bytes; n++ {
-			size += batches[n].Bytes
-		}
-		all, batches = append(all, batches[:n]), batches[n:]
-	}
-	return all
-}
 
 // trim picks candidates if those not yet picked exceed the budget. It goes well
 // below, so that deletions come seldom and together. Ordinary batches go first,

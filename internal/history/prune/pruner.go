@@ -185,8 +185,7 @@ func (p *Pruner) failed(j *ledJob, err error) {
 
 // isRefusal reports whether a commit certainly changed nothing.
 func isRefusal(err error) bool {
-	var refused *registry.OpError
-	return errors.As(err, &refused)
+	return errors.As(err, new(*registry.OpError))
 }
 
 // budget is how much history j may have, given what the other jobs that are led here use.

@@ -131,7 +131,7 @@ func (t *taskPruning) rewriteKept(ctx context.Context, spareGaps bool) (err erro
 	candidates := t.pick(func(b *history.Batch) bool {
 		return b.Class == history.Kept && (!spareGaps || !b.Is(history.Retained) || !t.index.OnlyGaps(b))
 	})
-	for _, old := range chunks(candidates, min(mostBytes, t.bytes/16)) {
+	for _, old := range history.Chunks(candidates, mostNodes, min(mostBytes, t.bytes/16)) {
 		// A success must not outlive the failure that amended it, or that its rerun met.
 		err := t.drop(ctx, t.pick(func(b *history.Batch) bool {
 			return b.Class == history.Ordinary && slices.ContainsFunc(old, func(later history.Batch) bool { return b.Precedes(&later) })
@@ -232,7 +232,7 @@ func smallTaskBatches(batches []history.Batch, budget load, archived func(*histo
 		}
 	}
 	for _, k := range kinds {
-		groups = append(groups, chunks(alike[k], min(mostBytes, 8*small))...)
+		groups = append(groups, history.Chunks(alike[k], mostNodes, min(mostBytes, 8*small))...)
 	}
 	return slices.DeleteFunc(groups, func(g []history.Batch) bool { return len(g) < 2 })
 }

@@ -118,13 +118,13 @@ func (p *Pruner) alert(ctx context.Context, j *ledJob) error {
 // prune deletes and merges the batches of a cron job.
 func (p *Pruner) prune(ctx context.Context, j *ledJob, incomplete []history.Period) error {
 	c := chooser{batches: j.batches, budget: p.budget(j), shards: int(j.shards.Load()), archived: j.isArchived, incomplete: incomplete}
-	for _, chunk := range chunks(c.expired(), mostBytes) {
+	for _, chunk := range history.Chunks(c.expired(), mostNodes, mostBytes) {
 		if err := p.replace(ctx, j, chunk, incomplete); err != nil {
 			return err
 		}
 	}
 	c.batches = j.batches
-	for _, chunk := range chunks(c.surplus(), mostBytes) {
+	for _, chunk := range history.Chunks(c.surplus(), mostNodes, mostBytes) {
 		if err := p.replace(ctx, j, chunk, nil); err != nil {
 			return err
 		}

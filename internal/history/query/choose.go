@@ -9,9 +9,6 @@ import (
 	"github.com/shardcar/shardcar/internal/job"
 )
 
-// manyRevisions is how many a job's plan remembers.
-const manyRevisions = 100
-
 // A window says where a run's window starts. An empty one starts at its fire.
 type window struct {
 	rule     job.WindowRule
@@ -43,7 +40,7 @@ func (p *planner) choose(f *fire, count int) (choice, error) {
 	}
 	// Revisions are forgotten in the end, so a pruned fire from before the first may have been owed too.
 	pruned := f.scheduled == count || p.scan.lostAsked(f.at) || p.Source == job.FromUpstream ||
-		f.at <= p.job.Revisions[0].After && p.scan.mark.Pruned.Has(f.at) && len(p.job.Revisions) >= manyRevisions && !p.scan.hasArchive()
+		f.at <= p.job.Revisions[0].After && p.scan.mark.Pruned.Has(f.at) && len(p.job.Revisions) >= job.MaxPast && !p.scan.hasArchive()
 	if p.Source == job.FromBackfill && !pruned && len(f.entries)+len(f.asked) == 0 {
 		return choice{shards: map[window]job.Set{{job.NewWindows, p.before(f.at)}: selected}}, nil
 	}

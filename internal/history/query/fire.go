@@ -74,7 +74,7 @@ func (r *Run) gap() *job.Entry {
 		if history.IsGap(e) {
 			return e
 		}
-		if e.Outcome == job.Succeeded || e.Resolved {
+		if e.ClosesGap() {
 			break
 		}
 	}

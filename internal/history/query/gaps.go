@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -85,13 +86,9 @@ func (r Reader) Incomplete(ctx context.Context, batches []history.Batch) (found 
 			found.gaps.Lost, fires = found.gaps.Lost+int(b.Entries), fires.Join(b.Fires)
 		}
 	}
-	var items []int
-	for item := range shards {
-		if item != job.GateItem {
-			items = append(items, item)
-		}
-	}
-	found.gaps.First, found.gaps.Last, found.gaps.Shards, found.gaps.Hooks = fires.From, fires.To, job.SetOf(items...), shards[job.GateItem]
+	found.gaps.First, found.gaps.Last, found.gaps.Hooks = fires.From, fires.To, shards[job.GateItem]
+	delete(shards, job.GateItem)
+	found.gaps.Shards = job.SetOf(slices.Collect(maps.Keys(shards))...)
 	if len(s.unreadable) == 0 { // somebody may repair a batch that is damaged
 		r.Cache.put(r.Dir, cachedJob{contents: contents, found: found})
 	}

@@ -39,7 +39,7 @@ func (q *search) wants(e *job.Entry) bool {
 // mayWant reports whether b can hold a wanted entry.
 func (q *search) mayWant(b *history.Batch) bool {
 	return b.Class == history.Kept || len(q.outcomes) == 0 ||
-		slices.ContainsFunc(q.outcomes, func(o job.Outcome) bool { return o != job.Failed && o != job.Unknown })
+		slices.ContainsFunc(q.outcomes, func(o job.Outcome) bool { return !o.IsFailure() })
 }
 
 // step is one millisecond onward.

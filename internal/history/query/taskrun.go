@@ -43,7 +43,8 @@ func (r Reader) PastRun(ctx context.Context, spec *job.Spec, fire job.Time) (*Pa
 					continue
 				}
 				found = cmp.Or(found, &PastRun{Previous: fire})
-				switch found.Children = found.Children || e.Children > 0; {
+				found.Children = found.Children || e.Children > 0
+				switch {
 				case history.IsUnsent(e):
 				case e.Fire < fire:
 					found.Previous = fires.atOrBefore(fire - 1)
