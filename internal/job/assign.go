@@ -85,16 +85,16 @@ func sticky(name string, count int, members []string, owner func(int) string) []
 	}
 
 	owners := make([]int, count)
-	var homeless []int
+	var unplaced []int
 	for item := range owners {
 		if i, ok := index[owner(item)]; ok && room[i] > 0 {
 			owners[item] = i
 			room[i]--
 		} else {
-			homeless = append(homeless, item)
+			unplaced = append(unplaced, item)
 		}
 	}
-	for _, item := range homeless {
+	for _, item := range unplaced {
 		for room[ranked[0]] == 0 {
 			ranked = ranked[1:]
 		}

@@ -44,8 +44,8 @@ func (c *Config) Adopt(d *Declaration, now Time) (next *Config, replaced []strin
 	stored, merged := reflect.ValueOf(&c.Definition).Elem(), reflect.ValueOf(&next.Definition).Elem()
 	for _, field := range reflect.VisibleFields(stored.Type()) {
 		same := func(a, b reflect.Value) bool {
-			return reflect.DeepEqual(a.FieldByIndex(field.Index).Interface(), b.FieldByIndex(field.Index).Interface()) ||
-				(isEmpty(a.FieldByIndex(field.Index)) && isEmpty(b.FieldByIndex(field.Index)))
+			a, b = a.FieldByIndex(field.Index), b.FieldByIndex(field.Index)
+			return reflect.DeepEqual(a.Interface(), b.Interface()) || (isEmpty(a) && isEmpty(b))
 		}
 		switch {
 		case field.Anonymous || same(stored, merged):

@@ -169,7 +169,7 @@ func (m *Move) resume() {
 	case m.notBefore() > m.Now:
 		m.Wake = m.notBefore()
 	case m.shape(&run.Origin) == nil, run.HasInput && m.Inputs[run.Fire] == nil, run.Hook == AfterHook && m.Outcomes == nil:
-		// What is in hand is out of date, and the news will bring another decision.
+		// What has been read is out of date. The watch that reports this brings another decision.
 	default:
 		m.Ready, m.Due = true, cmp.Or(m.Due, run.NotBefore, run.Started, min(run.Fire, m.Now))
 	}

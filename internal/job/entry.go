@@ -105,16 +105,3 @@ type Setback struct {
 	Status   int    `json:"status,omitempty"`
 	Error    string `json:"error"`
 }
-
-// A Revision is a period of a job's life with one schedule, shard count and set of
-// parameters. It has the fires of Cron in (After, Until] that are not before StartAt.
-type Revision struct {
-	After    Time   `json:"after"`
-	Until    Time   `json:"until"` // Never for the present revision
-	Cron     string `json:"cron,omitempty"`
-	TimeZone string `json:"timeZone,omitempty"`
-	StartAt  Time   `json:"startAt,omitempty"`
-	Shards   int    `json:"shards"`
-	// Parameters is their digest.
-	Parameters string `json:"parameters,omitempty"`
-}

@@ -76,7 +76,8 @@ func (e *Event) Repeats(recent []*Event) bool {
 // Changes gives the settings in which two definitions differ, by their keys in a jobs file.
 func Changes(before, after *Definition) map[string]Change {
 	var from, to map[string]json.RawMessage
-	_, _ = json.Unmarshal(Marshal(before), &from), json.Unmarshal(Marshal(after), &to) // both are objects
+	_ = json.Unmarshal(Marshal(before), &from) // both are objects
+	_ = json.Unmarshal(Marshal(after), &to)
 	changes := map[string]Change{}
 	for _, side := range []map[string]json.RawMessage{from, to} {
 		for name := range side {

@@ -68,7 +68,7 @@ func (p *Plan) inform(w *Wanted) {
 			p.Damaged = m.ID
 		}
 		if w.Roster.replaced(&m) {
-			p.Asked = appendRecent(p.Asked, maxCrashes, m.ID) // if it is alive, it answers by naming its twin
+			p.Asked = appendRecent(p.Asked, keptCrashes, m.ID) // if it is alive, it answers by setting its Twin
 			continue
 		}
 		if carried = carried || m.Declared == w.Declared; adopter == "" && m.mayAdopt() {

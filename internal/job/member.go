@@ -89,12 +89,11 @@ func (d *Declaration) Member() Member {
 }
 
 // Adopts reports whether the member self should store its declaration as the
-// job's config. starting is true the first time that
-// a process asks.
+// job's config. starting is true the first time that a process asks.
 //
-// A changed declaration is adopted when its first carrier starts, and otherwise
-// only once nobody carries the adopted one. So a rollout and a rollback both
-// converge, and an old instance that restarts among its kind flips nothing.
+// A changed declaration is adopted when the first member that has it starts, and
+// otherwise only once no member has the adopted one. So a rollout and a rollback both
+// end with one definition, and an old instance that restarts beside other old ones changes nothing.
 func (d *Declaration) Adopts(config *Config, roster Roster, self *Member, starting bool) bool {
 	switch {
 	case d.Overwrite == OverwriteNever:
@@ -109,7 +108,7 @@ func (d *Declaration) Adopts(config *Config, roster Roster, self *Member, starti
 	if me < 0 {
 		return false
 	}
-	// Only elders count, or two that start together would each leave it to the other.
+	// Only older members count, or two that start together would each leave it to the other.
 	if starting && !slices.ContainsFunc(members[:me], func(m Member) bool { return m.Declared == self.Declared }) {
 		return true
 	}

@@ -46,6 +46,19 @@ type Epoch struct {
 	untilTrigger int64
 }
 
+// A Revision is a period of a job's life with one schedule, shard count and set of
+// parameters. It has the fires of Cron in (After, Until] that are not before StartAt.
+type Revision struct {
+	After    Time   `json:"after"`
+	Until    Time   `json:"until"` // Never for the present revision
+	Cron     string `json:"cron,omitempty"`
+	TimeZone string `json:"timeZone,omitempty"`
+	StartAt  Time   `json:"startAt,omitempty"`
+	Shards   int    `json:"shards"`
+	// Parameters is their digest.
+	Parameters string `json:"parameters,omitempty"`
+}
+
 // NewPlan is the plan of a job first registered at now.
 func NewPlan(def *Definition, now Time) *Plan {
 	return &Plan{Policy: def.Policy, Epochs: []Epoch{{N: 1, Shape: def.Shape, Lockstep: def.Lockstep(), After: now}}}

@@ -10,7 +10,7 @@ import (
 // Bounds on what a plan remembers of crashes.
 const (
 	crashMemory = 30 * time.Minute
-	maxCrashes  = 64
+	keptCrashes = 64
 	maxTrial    = 10 * time.Minute
 )
 
@@ -152,7 +152,7 @@ func (r Roster) crashes(p *Plan, dismissed []string, now Time) []Crash {
 	}
 	note := func(id string, trial time.Duration) {
 		others := slices.DeleteFunc(crashes, func(c Crash) bool { return NameOf(c.ID) == NameOf(id) })
-		crashes = appendRecent(others, maxCrashes, Crash{id, now, Duration(min(max(trial, r.Timeout), maxTrial))})
+		crashes = appendRecent(others, keptCrashes, Crash{id, now, Duration(min(max(trial, r.Timeout), maxTrial))})
 	}
 	for _, id := range p.Members {
 		if !r.alive(id) && !slices.Contains(dismissed, id) {

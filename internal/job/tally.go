@@ -1,7 +1,5 @@
 package job
 
-import "fmt"
-
 // KeepsFailing is how many calls of one step must go wrong before a run that is still open counts as failing.
 const KeepsFailing = 3
 
@@ -23,7 +21,7 @@ type Tally struct {
 	EndedBytes int64 `json:"endedBytes,omitempty"`
 	ChildBytes int64 `json:"childBytes,omitempty"` // of those Children that have ended, with their results
 
-	// These two are not summed: the latest counts.
+	// These two are times, and are not summed: the greater one is kept.
 	Evicted      int64 `json:"evicted,omitempty"`      // the end of the newest task that was forgotten early
 	ChildrenGone int64 `json:"childrenGone,omitempty"` // the newest fire of a run whose children were removed
 }
@@ -41,7 +39,7 @@ func (t *Tally) Fields() [16]*int64 {
 func (t *Tally) Add(u Tally, sign int64) {
 	t.Evicted, t.ChildrenGone = max(t.Evicted, u.Evicted), max(t.ChildrenGone, u.ChildrenGone)
 	to, from := t.Fields(), u.Fields()
-	for i := 2; i < len(to); i++ {
+	for i := 2; i < len(to); i++ { // all but Evicted and ChildrenGone
 		*to[i] += sign * *from[i]
 	}
 }
@@ -68,61 +66,4 @@ func (t *Task) Tally(bytes int) (n Tally) {
 	}
 	n.Open, n.OpenBytes = 1-n.Waiting, int64(bytes)
 	return n
-}
-
-// A Capacity is how much a job may store.
-type Capacity struct {
-	Tasks int64
-	Bytes int64 // zero: no limit
-}
-
-// Capacity is that of a job with this policy. small is set on ZooKeeper, which holds everything in memory.
-func (p *Policy) Capacity(small bool) Capacity {
-	switch {
-	case small && p.MaxTasks == 0:
-		return Capacity{MaxTasksOnZooKeeper, TaskBytesOnZooKeeper}
-	case small:
-		return Capacity{int64(min(p.MaxTasks, TaskLimitOnZooKeeper)), TaskBytesOnZooKeeper}
-	case p.MaxTasks == 0:
-		return Capacity{Tasks: MaxTasksElsewhere}
-	}
-	return Capacity{Tasks: int64(p.MaxTasks)}
-}
-
-// Refuses says why more tasks do not fit beside those of t, or returns nil.
-// Children are let in however many parents wait, or neither could ever end.
-func (c Capacity) Refuses(t, more Tally, children bool) error {
-	switch {
-	case more.Open <= 0:
-	case t.Open+more.Open > c.Tasks:
-		return fmt.Errorf("it would have more than %d tasks that have not ended, which is its MAX_TASKS", c.Tasks)
-	case !children && t.Waiting >= c.Tasks:
-		return fmt.Errorf("it has %d parents that are waiting, and MAX_TASKS is %d", t.Waiting, c.Tasks)
-	case c.Bytes > 0 && t.OpenBytes+more.OpenBytes > c.Bytes && (!children || t.Open+more.Open > 1):
-		return fmt.Errorf("its tasks that have not ended take %d MiB, and the limit on ZooKeeper is %d MiB", t.OpenBytes>>20, c.Bytes>>20)
-	}
-	return nil
-}
-
-// Excess is how many ended tasks must be forgotten before their time.
-func (c Capacity) Excess(t Tally) int64 {
-	excess := t.Ended - c.Tasks
-	if c.Bytes > 0 && t.EndedBytes > c.Bytes && t.Ended > 0 {
-		excess = max(excess, 1+(t.EndedBytes-c.Bytes)/max(1, t.EndedBytes/t.Ended))
-	}
-	return max(0, excess)
-}
-
-// Crowded reports whether a job's runs have so many children that those of runs
-// which succeeded must go early. c is the registry's default, since one run may have MaxChildren.
-func (c Capacity) Crowded(t Tally) bool {
-	return t.Children > 2*c.Tasks || (c.Bytes > 0 && t.ChildBytes > c.Bytes)
-}
-
-// RefusesChildren says why a run can have no more children while ended ones take so many bytes, or is empty.
-func (c Capacity) RefusesChildren(bytes int64) string {
-	if c.Bytes == 0 || bytes <= 2*c.Bytes {
-		return ""
-	}
-	return fmt.Sprintf("children that have ended take %d MiB, and the limit on ZooKeeper is %d MiB", bytes>>20, 2*c.Bytes>>20)
 }

@@ -161,22 +161,3 @@ func (s *Situation) CloseTaskGap(t *Task, gap Entry, verdict string) Move {
 	m.ended = nil // the task goes on showing its last run
 	return m
 }
-
-// SweepForTasks drops the exclusions of a task job that no longer matter, or returns
-// nil. Nobody knows when every task has passed one, so the newest few always stay.
-func (c *Control) SweepForTasks() *Control {
-	const keptOfEachKind = 32
-	swept, seen := *c, map[[2]bool]int{}
-	swept.Exclusions = nil
-	for _, x := range slices.Backward(c.Exclusions) {
-		kind := [2]bool{x.Cancel, x.Lost}
-		if seen[kind]++; seen[kind] <= keptOfEachKind || x.To == 0 {
-			swept.Exclusions = append(swept.Exclusions, x)
-		}
-	}
-	if len(swept.Exclusions) == len(c.Exclusions) {
-		return nil
-	}
-	slices.Reverse(swept.Exclusions)
-	return &swept
-}

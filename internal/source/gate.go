@@ -65,7 +65,8 @@ func endBeforeHook(m *job.Move) {
 func closeGate(m *job.Move) bool {
 	rec, g := &m.Record, m.Record.Gate
 	hookFailed := g.Phase == job.PhaseAfter && rec.Last != job.Succeeded && (rec.Last != job.Skipped || g.Declined != "")
-	if len(m.Plan.Policy.Then) > 0 && !hookFailed && !slices.ContainsFunc(m.Outcomes, func(o job.Outcome) bool { return o != job.Succeeded }) && !handOver(m) {
+	shardFailed := slices.ContainsFunc(m.Outcomes, func(o job.Outcome) bool { return o != job.Succeeded })
+	if len(m.Plan.Policy.Then) > 0 && !hookFailed && !shardFailed && !handOver(m) {
 		m.Wait = "the jobs of THEN to take earlier fires"
 		return false
 	}
@@ -106,5 +107,8 @@ func (follower) Open(m *job.Move, _ job.Time) bool {
 }
 
 func unsent(m *job.Move, g *job.Gate, outcome job.Outcome, reason string) job.Entry {
-	return job.Entry{Fire: g.Fire, Count: g.Count, Parameters: m.ParametersDigest(&g.Origin), HasInput: g.HasInput, Source: g.Source, Trigger: g.Trigger, Outcome: outcome, Reason: reason}
+	return job.Entry{
+		Fire: g.Fire, Count: g.Count, Parameters: m.ParametersDigest(&g.Origin), HasInput: g.HasInput,
+		Source: g.Source, Trigger: g.Trigger, Outcome: outcome, Reason: reason,
+	}
 }

@@ -20,12 +20,12 @@ func For(plan *job.Plan, item int) job.Opener {
 	return schedule{start: openRun}
 }
 
-// Owed says, for someone who only looks on, when item next has a run to start,
+// Owed says, for a reader that runs nothing itself, when item next has a run to start,
 // which may be long ago or Never, and what else it waits for.
 func Owed(s *job.Situation, item int, rec *job.Record) (job.Time, string) {
-	onlooker, idle := *s, *rec
-	onlooker.Hooks, idle.Ended = job.Hooks{Before: true, After: true}, 0
-	m := onlooker.Next(item, &idle, 0, For(s.Plan, item))
+	reader, idle := *s, *rec
+	reader.Hooks, idle.Ended = job.Hooks{Before: true, After: true}, 0
+	m := reader.Next(item, &idle, 0, For(s.Plan, item))
 	if m.Due != 0 {
 		return m.Due, ""
 	}

@@ -39,7 +39,8 @@ func (w *Worker) deliverAll(ctx context.Context, view *coord.View, children []*c
 				return err
 			}
 		}
-		stale, children = true, slices.DeleteFunc(slices.Clone(children), func(c *coord.StoredTask) bool { return c.Value == nil || !owes(c.Value) })
+		stale = true
+		children = slices.DeleteFunc(slices.Clone(children), func(c *coord.StoredTask) bool { return c.Value == nil || !owes(c.Value) })
 		for len(children) > 0 {
 			n, size := 0, 0
 			for ; n < len(children) && (n == 0 || size+children[n].Size() < maxDelivery); n++ {

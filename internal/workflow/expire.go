@@ -115,8 +115,9 @@ func taskKeeps(t *job.Task, e *coord.Expiry, retention time.Duration, now job.Ti
 		return 0
 	}
 	isLast := t.End != nil && t.End.RunID == e.RunID
+	rerunWaits := slices.ContainsFunc(t.Reruns, func(o job.Origin) bool { return o.Fire == e.Fire })
 	switch {
-	case t.Cancelling == e.RunID, t.Run != nil && t.Run.Fire == e.Fire, slices.ContainsFunc(t.Reruns, func(o job.Origin) bool { return o.Fire == e.Fire }):
+	case t.Cancelling == e.RunID, t.Run != nil && t.Run.Fire == e.Fire, rerunWaits:
 		e.Ended = 0
 		return now.Add(max(retention, now.Sub(e.Since)/4))
 	case t.Parent != nil && !t.Parent.Released: // it goes with its own parent's

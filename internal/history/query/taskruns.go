@@ -161,12 +161,12 @@ func (s *taskScan) searchArchive(ctx context.Context) {
 // addEarlier gives each run the entries that its standing one replaced.
 func (s *taskScan) addEarlier(ctx context.Context, rows []*Run) error {
 	repeated := map[TaskID]*Run{}
-	var unrooted []job.Entry // their first outcome is in no kept batch
+	var firstNotKept []job.Entry // their first outcome is in no kept batch
 	for _, run := range rows {
 		if e := run.Standing; history.MayRepeat(e) {
 			repeated[IDOf(e)] = run
 			if kept := s.index.runs[IDOf(e)]; len(kept) == 0 || !kept[0].first {
-				unrooted = append(unrooted, job.Entry{Fire: e.Fire, RunID: e.RunID, Recorded: e.Recorded})
+				firstNotKept = append(firstNotKept, job.Entry{Fire: e.Fire, RunID: e.RunID, Recorded: e.Recorded})
 			}
 		}
 	}
@@ -187,16 +187,16 @@ func (s *taskScan) addEarlier(ctx context.Context, rows []*Run) error {
 		if b.Class == history.Kept {
 			return !slices.ContainsFunc(s.index.batches[b.Name], func(e summary) bool { return repeated[e.TaskID] != nil })
 		}
-		return !slices.ContainsFunc(unrooted, func(e job.Entry) bool { return b.Written.From < e.Recorded && b.Fires.Overlaps(history.FiresOf(&e)) })
+		return !slices.ContainsFunc(firstNotKept, func(e job.Entry) bool { return b.Written.From < e.Recorded && b.Fires.Overlaps(history.FiresOf(&e)) })
 	})
 	err := s.reader.Each(ctx, holders, func(_ *history.Batch, c *history.Content) bool {
 		add(c.Entries)
 		return true
 	})
-	if err == nil && len(unrooted) > 0 && s.reader.Archive != nil && s.archiveErr == nil {
+	if err == nil && len(firstNotKept) > 0 && s.reader.Archive != nil && s.archiveErr == nil {
 		ctx, cancel := context.WithTimeout(ctx, archivePatience)
 		defer cancel()
-		entries, err := s.reader.Archive.EntriesOf(ctx, s.Namespace, s.Job, unrooted)
+		entries, err := s.reader.Archive.EntriesOf(ctx, s.Namespace, s.Job, firstNotKept)
 		if add(entries); err != nil {
 			s.archiveErr = unreadArchive(err)
 		}
