@@ -102,7 +102,8 @@ func (db *DB) use(ctx context.Context, step string, work func() error) (err erro
 	if err == nil {
 		err = work()
 	}
-	if db.migrated.Store(err == nil); err == nil {
+	db.migrated.Store(err == nil)
+	if err == nil {
 		return nil
 	}
 	const idle = 2 // the default

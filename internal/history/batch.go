@@ -199,7 +199,8 @@ func (s Store) Read(ctx context.Context, batches []Batch) ([]Content, error) {
 	contents := make([]Content, len(batches))
 	return contents, s.fetch(ctx, batches, func(i int, path string, node registry.Node, err error) {
 		c := &contents[i]
-		if c.Created = node.Created; err == nil {
+		c.Created = node.Created
+		if err == nil {
 			err = json.Unmarshal(node.Data, &c.Entries)
 		}
 		if err = cmp.Or(err, Check(c.Entries)); err != nil {

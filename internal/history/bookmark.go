@@ -93,7 +93,8 @@ func (s Store) Bookmark(ctx context.Context) (Bookmark, error) {
 			stored.Bookmark, stored.UpTo = Bookmark{Damage: fmt.Errorf("node %s cannot be read: %w", s.Dir, err)}, EndOfTime
 		}
 	}
-	if stored.Version = node.Version; stored.UpTo > 0 {
+	stored.Version = node.Version
+	if stored.UpTo > 0 {
 		stored.Pruned, stored.Ended = Period{1, stored.UpTo}, stored.UpTo
 		stored.Asked = Marks{{Period: stored.Pruned, Archived: true}}
 	}

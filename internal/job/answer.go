@@ -86,7 +86,8 @@ const moveInterval = time.Minute
 func (s *Situation) Report(item int, rec *Record, a Answer, w Whereabouts) (m Move, stop bool) {
 	m = s.Begin(item, rec)
 	m.Record.Run.Stopped = rec.Run.Stopped || (w.Stopped && a.Kind == Retry)
-	if m = s.Answer(item, &m.Record, a); a.Kind == Heartbeat {
+	m = s.Answer(item, &m.Record, a)
+	if a.Kind == Heartbeat {
 		run := m.Record.Run
 		if w.Dealt && run.Advanced && !run.Stopped && s.Now.Sub(run.Moved) >= moveInterval {
 			run.Stopped, run.Moved = true, s.Now
@@ -178,7 +179,8 @@ func (m *Move) lose(a Answer) {
 		return
 	}
 	m.setback(a)
-	switch run.Crashes++; {
+	run.Crashes++
+	switch {
 	case run.Failover == FailoverGiveUp:
 		m.finish(Entry{Outcome: Unknown, Reason: a.Text})
 	case run.Failover == FailoverHold:

@@ -65,7 +65,8 @@ func (s *Situation) Decide(item int, rec *Record, l *Local, source Opener) (Move
 	}
 	m := Move{Wake: Never}
 	if l.Owned {
-		switch m = s.Next(item, rec, l.Since, source); {
+		m = s.Next(item, rec, l.Since, source)
+		switch {
 		case m.Ready:
 			return m, Claim
 		case m.Changed:
@@ -111,7 +112,8 @@ func (s *Situation) decideCall(item int, rec *Record, c *LocalCall) (Move, Effec
 	awaited, effect := rec.Awaits(c.Fence, c.Holder), Rest
 	switch {
 	case c.Answer != nil:
-		if effect = Release; awaited {
+		effect = Release
+		if awaited {
 			then := *s
 			then.Now = c.Ended
 			if m := then.Answer(item, rec, *c.Answer); m.Changed {

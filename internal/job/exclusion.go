@@ -79,7 +79,8 @@ func (c *Control) Resume(shards Set, count int, now Time) *Control {
 		if x.To != 0 || (len(shards) > 0 && rest.Len() == paused.Len()) {
 			continue
 		}
-		if next.Exclusions[i].To = max(now, x.From); len(rest) > 0 {
+		next.Exclusions[i].To = max(now, x.From)
+		if len(rest) > 0 {
 			next.Exclusions = append(next.Exclusions, Exclusion{Shards: rest, From: now})
 		}
 	}

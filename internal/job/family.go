@@ -47,7 +47,8 @@ var ErrChildrenGone = errors.New(`the outcomes of its children are no longer kep
 func (s *Situation) Lineage(item int, run *Run) Lineage {
 	l := Lineage{Parent: Parent{Job: s.Name, RunID: s.RunID(item, run)}, Execution: run.Flow.Execution, Depth: 1, Trace: run.Flow.Spawn.Trace, Awaited: true}
 	if t := s.task; t != nil {
-		if l.Key = t.Key; t.Parent != nil {
+		l.Key = t.Key
+		if t.Parent != nil {
 			l.Depth = t.Parent.Depth + 1
 		}
 	}
@@ -145,7 +146,8 @@ func (f *Family) Count(results []ChildResult) (wake bool) {
 func (s *Situation) Park(item int, rec *Record, family *Family) Move {
 	m := s.Begin(item, rec)
 	f := &m.Record.Run.Flow
-	if m.Changed = true; family.Ended.Total() < f.Spawned && cmp.Or(f.Until, Never) > s.Now {
+	m.Changed = true
+	if family.Ended.Total() < f.Spawned && cmp.Or(f.Until, Never) > s.Now {
 		f.Parked, family.WakeAt = true, f.Spawned
 	} else {
 		f.giveChildren(family.Ended)

@@ -153,7 +153,8 @@ func (m *Move) step(a Answer) {
 		m.useRows()
 	}
 	if a.Await != "" {
-		if f.Await, f.Since = a.Await, m.Now; a.Deadline {
+		f.Await, f.Since = a.Await, m.Now
+		if a.Deadline {
 			f.Until = m.Now.Add(a.Wait)
 		}
 		a.Wait = 0
@@ -231,16 +232,19 @@ func (s *Situation) Spawned(item int, rec *Record, p SpawnProgress) Move {
 	m := s.Begin(item, rec)
 	f := &m.Record.Run.Flow
 	list := *f.Spawn
-	if list.Done += p.Done; p.Done > 0 {
+	list.Done += p.Done
+	if p.Done > 0 {
 		list.Progress = s.Now
 	}
 	if p.PieceEnds {
 		list.Piece = list.Done
 	}
-	if list.Blocked, list.Retry = p.Blocked, 0; p.Blocked != "" {
+	list.Blocked, list.Retry = p.Blocked, 0
+	if p.Blocked != "" {
 		list.Retry = s.Now.Add(min(max(s.Now.Sub(list.Progress)/2, minWait), maxWait))
 	}
-	if f.Spawn, f.Spawned, m.Changed = &list, f.Spawned+p.Counted, true; list.Done >= list.Total {
+	f.Spawn, f.Spawned, m.Changed = &list, f.Spawned+p.Counted, true
+	if list.Done >= list.Total {
 		f.Spawn = nil
 	}
 	return m

@@ -71,7 +71,8 @@ func (p *Plan) inform(w *Wanted) {
 			p.Asked = appendRecent(p.Asked, keptCrashes, m.ID) // if it is alive, it answers by setting its Twin
 			continue
 		}
-		if carried = carried || m.Declared == w.Declared; adopter == "" && m.mayAdopt() {
+		carried = carried || m.Declared == w.Declared
+		if adopter == "" && m.mayAdopt() {
 			adopter = m.ID
 		}
 	}

@@ -76,7 +76,8 @@ func (m *Move) Open(origin Origin, count int, hook Hook, due Time) {
 // Skip records e, a range of runs that will not be sent, at the fires of c. The
 // gate speaks for the given shards, and a shard for itself.
 func (m *Move) Skip(e Entry, shards Set, c Calendar) {
-	if e.Items = SetOf(m.Item); m.Item == GateItem {
+	e.Items = SetOf(m.Item)
+	if m.Item == GateItem {
 		e.Items = shards.Within(e.Count)
 	}
 	if e.Until > e.Fire {
@@ -114,7 +115,8 @@ func (m *Move) finish(e Entry) {
 
 // noteOutcome keeps the outcome of the newest fire, which an older fire's must not hide.
 func (m *Move) noteOutcome(fire Time, e Entry) {
-	if m.Record.Newest = m.Record.NewestOutcome(); fire >= m.Record.Ran {
+	m.Record.Newest = m.Record.NewestOutcome()
+	if fire >= m.Record.Ran {
 		m.Record.Newest, m.Record.Resolved = e.Outcome, e.Resolved
 	}
 }
@@ -142,7 +144,8 @@ func (m *Move) logRun(e Entry) {
 
 func (m *Move) log(e Entry) {
 	m.Record.Recorded = max(m.Now, m.Record.Recorded+1)
-	if e.Recorded = m.Record.Recorded; m.task != nil {
+	e.Recorded = m.Record.Recorded
+	if m.task != nil {
 		m.task.describeEntry(&e)
 	}
 	m.Entries = append(m.Entries, e)

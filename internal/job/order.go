@@ -63,7 +63,8 @@ func (s *Situation) Resolve(item int, rec *Record, verdict string) Move {
 // with a range of item's runs. The verdict is an Outcome, or empty to keep gap's.
 func (s *Situation) CloseGap(item int, rec *Record, gap Entry, verdict string) Move {
 	m := s.Begin(item, rec)
-	if gap.Resolved, gap.Held, gap.Amends = true, false, false; verdict != "" {
+	gap.Resolved, gap.Held, gap.Amends = true, false, false
+	if verdict != "" {
 		gap.Outcome, gap.Reason = Outcome(verdict), reasonResolved
 	}
 	m.Record.Recorded = max(m.Record.Recorded, gap.Recorded) // the gate may have written it

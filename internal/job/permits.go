@@ -106,7 +106,8 @@ func (p *Permits) share(limit int, n *Need, now Time) (share int, me Permit) {
 	for round := 0; limit > 0 && round < me.Wants; round++ {
 		for _, m := range all {
 			if m.Wants > round && limit > 0 {
-				if limit--; m.ID == me.ID {
+				limit--
+				if m.ID == me.ID {
 					share++
 				}
 			}

@@ -64,7 +64,8 @@ func (p *Plan) Unassigned() (items []int) {
 // place deals p's shards to its Members as the app says.
 func (p *Plan) place(w *Wanted, before *Plan) {
 	question := digest([]any{p.Members, p.Count()})
-	if p.Placement = before.Placement; p.Placement.Question != question {
+	p.Placement = before.Placement
+	if p.Placement.Question != question {
 		p.Placement = Placement{Question: question, Pending: true}
 	}
 	if a := w.Assignment; a != nil && a.Question == question && (p.Placement.Pending || p.Placement.Error != "") {

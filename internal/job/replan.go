@@ -32,7 +32,8 @@ func (p *Plan) Replan(w *Wanted) *Plan {
 	next.Policy, next.Crashes = w.Definition.Policy, w.Roster.crashes(p, w.Control.Dismissed, w.Now)
 	next.Frozen = p.nextEpochs(w, 0) != nil
 	next.inform(w)
-	if next.deal(w); reflect.DeepEqual(&next, p) {
+	next.deal(w)
+	if reflect.DeepEqual(&next, p) {
 		return nil
 	}
 	return &next
@@ -140,7 +141,8 @@ func (p *Plan) dropSpares() {
 	var kept []string
 	places := make([]int, len(p.Members))
 	for i, id := range p.Members {
-		if places[i] = len(kept); id == p.Leader || id == p.GateOwner || slices.Contains(p.Owners, i) {
+		places[i] = len(kept)
+		if id == p.Leader || id == p.GateOwner || slices.Contains(p.Owners, i) {
 			kept = append(kept, id)
 		}
 	}

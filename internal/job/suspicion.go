@@ -76,14 +76,16 @@ func (s *Suspicion) Answered(c *Call, run *Run, a *Answer, now Time) {
 		if s.streak > 0 {
 			s.unsteady = now.Add(unsteadyFor)
 		}
-		if *s = (Suspicion{newestFire: s.newestFire, unsteady: s.unsteady}); a.Kind != Continue {
+		*s = Suspicion{newestFire: s.newestFire, unsteady: s.unsteady}
+		if a.Kind != Continue {
 			s.newestFire = c.ScheduledAt
 		}
 	case !a.blamesTheApp() || s.State == CallsSetAside:
 	case s.State == CallsOnTrial && c.Fence < int64(s.trialFrom): // it was open before, so it is not the trial's
 	case s.cleared[c.Item] || slices.ContainsFunc(run.Setbacks, func(b Setback) bool { return b.Instance != c.Instance && b.Status != 0 }):
 	case len(s.failed) < maxWatched:
-		if s.streak++; s.failed == nil {
+		s.streak++
+		if s.failed == nil {
 			s.failed = map[int]failure{}
 		}
 		s.failed[c.Item], s.lastError = failure{c.Fence, c.ScheduledAt, now}, clip.Middle(a.Text, maxSetbackText)

@@ -143,8 +143,10 @@ func (m *Move) Apply() *Task {
 		t.End, t.Result, t.ResultCut = new(*e), m.result.Result, m.result.ResultCut
 		t.End.Result, t.Sent = "", t.Sent || e.Attempt > 0 || e.Step > 0 || e.Outcome == Unknown
 	}
-	if t.Record = m.Record; t.Next != nil && t.Run == nil {
-		if t.Unsent = ""; !t.Sent {
+	t.Record = m.Record
+	if t.Next != nil && t.Run == nil {
+		t.Unsent = ""
+		if !t.Sent {
 			t.Unsent = t.Spec.RunID
 		}
 		t.adopt(*t.Next)
@@ -165,7 +167,8 @@ func (t *Task) adopt(spec Spec) {
 	t.Spec, t.Next, t.Deleted, t.Sent, t.Reruns = spec, nil, false, false, nil
 	t.End, t.Result, t.ResultCut = nil, nil, false
 	t.Fire = min(t.Fire, t.Ran) // a signal may have opened a fire that never ran
-	if t.calendar, _ = NewCalendar(spec.Cron, spec.TimeZone); spec.Cron == "" {
+	t.calendar, _ = NewCalendar(spec.Cron, spec.TimeZone)
+	if spec.Cron == "" {
 		t.Run = &Run{Origin: Origin{Fire: spec.At, Source: FromTask, Epoch: 1}, Count: 1, State: Waiting}
 	}
 }

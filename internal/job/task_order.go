@@ -46,7 +46,8 @@ func (s *Situation) NewTask(key string, spec Spec, id string, expired *Task) Mov
 	if expired != nil {
 		t.Fence, t.Recorded = expired.Fence, expired.Recorded
 	}
-	if t.adopt(spec); id != "" {
+	t.adopt(spec)
+	if id != "" {
 		t.Requests = []string{digest(id)}
 	}
 	return s.beginTask(t)
@@ -123,7 +124,8 @@ func (s *Situation) Rerun(t *Task, o Origin) (Move, error) {
 	case run != nil:
 		m.Record.Reruns = append(slices.Clone(t.Reruns), o)
 	default:
-		if m.Open(o, 1, "", 0); o.Fire > s.Now {
+		m.Open(o, 1, "", 0)
+		if o.Fire > s.Now {
 			m.Record.Run.NotBefore = o.Fire
 		}
 	}

@@ -55,7 +55,8 @@ func (s *Situation) Realign(records []*Record, gate *Record) (moves []Move) {
 	}
 	if gate.Ran < start.Ran || (!next.Lockstep && len(gate.Handovers) > 0) {
 		m := s.Begin(GateItem, gate)
-		if m.Record.Covered, m.Changed = start, true; !next.Lockstep {
+		m.Record.Covered, m.Changed = start, true
+		if !next.Lockstep {
 			m.Record.Handovers = nil
 		}
 		moves = append(moves, m)

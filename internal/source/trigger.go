@@ -43,7 +43,8 @@ func (s schedule) takeTrigger(m *job.Move, e *job.Epoch, t *job.Trigger) {
 	switch origin := (&job.Origin{Trigger: t.Seq}); {
 	case m.Control.Lost(origin):
 		unsent.Outcome, unsent.Reason = job.Unknown, job.ReasonLost
-		if unsent.Previous = t.Origin(e, m.Item, fire, &rec.Covered).Previous; rec.Ran == fire {
+		unsent.Previous = t.Origin(e, m.Item, fire, &rec.Covered).Previous
+		if rec.Ran == fire {
 			takeLost(rec, fire, rec.TriggerFire, 0)
 		}
 	case m.Control.Cancels(m.Item, origin, count):
@@ -55,7 +56,8 @@ func (s schedule) takeTrigger(m *job.Move, e *job.Epoch, t *job.Trigger) {
 		s.start(m, e, triggered(t, e, m.Item, fire, rec), t, t.Asked)
 		return
 	}
-	if m.Changed = true; !t.AfterHookOnly {
+	m.Changed = true
+	if !t.AfterHookOnly {
 		m.Skip(unsent, t.Shards, t.Calendar())
 	}
 }

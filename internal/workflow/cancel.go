@@ -56,7 +56,8 @@ func (w *Worker) cancelBelow(ctx context.Context, view *coord.View, runID string
 			}
 			if c.Value.HasChildren() {
 				below, err := w.cancelBelow(ctx, c.view, c.Value.Spec.RunID)
-				if claimed = append(claimed, below...); err != nil {
+				claimed = append(claimed, below...)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -158,7 +158,8 @@ func (w *Worker) remove(ctx context.Context, view *coord.View, family coord.Fami
 	head, err := family.Head(ctx)
 	if err == nil && (head.Value == nil || !head.Value.Removing) {
 		tx := view.Begin()
-		if tx.SetHead(family, head, &job.Family{Removing: true}); guard != nil {
+		tx.SetHead(family, head, &job.Family{Removing: true})
+		if guard != nil {
 			guard(tx)
 		}
 		if head.Value != nil {

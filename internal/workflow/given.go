@@ -30,7 +30,8 @@ func Fill(ctx context.Context, family coord.Family, call *job.Call, size func(*j
 	}
 	call.Signals = make([]job.Signal, len(given.Signals))
 	for i := range given.Signals {
-		if call.Signals[i] = given.Signals[i].Signal; given.Signals[i].Row != "" {
+		call.Signals[i] = given.Signals[i].Signal
+		if given.Signals[i].Row != "" {
 			if call.Signals[i].Input, err = family.SignalInput(ctx, &given.Signals[i]); err != nil {
 				return err
 			}

@@ -182,7 +182,8 @@ func (w *Worker) read(ctx context.Context, addresses []job.Address) ([]child, er
 			return nil, err
 		}
 		for n, i := range byJob[name] {
-			if children[i].view, children[i].StoredTask = view, tasks[n]; tasks[n].Damage != nil {
+			children[i].view, children[i].StoredTask = view, tasks[n]
+			if tasks[n].Damage != nil {
 				return nil, tasks[n].Damage
 			}
 		}

@@ -159,7 +159,8 @@ func (c *chooser) trim(candidates []int, picked []bool, budget load) {
 	var kept []*history.Batch
 	for _, i := range candidates {
 		if b := &c.batches[i]; !picked[i] {
-			if total.add(b, 1); b.Class == history.Ordinary {
+			total.add(b, 1)
+			if b.Class == history.Ordinary {
 				ordinary.add(b, 1)
 			} else {
 				kept = append(kept, b)
@@ -173,7 +174,8 @@ func (c *chooser) trim(candidates []int, picked []bool, budget load) {
 	for _, i := range candidates {
 		if b := &c.batches[i]; !picked[i] && b.Class == history.Ordinary && total.exceeds(target) && ordinary.exceeds(target.scaled(1, 2)) {
 			// One that may hold a later entry than a kept batch counts as kept.
-			if ordinary.add(b, -1); !slices.ContainsFunc(kept, func(k *history.Batch) bool { return k.Precedes(b) }) {
+			ordinary.add(b, -1)
+			if !slices.ContainsFunc(kept, func(k *history.Batch) bool { return k.Precedes(b) }) {
 				picked[i] = true
 				total.add(b, -1)
 			}

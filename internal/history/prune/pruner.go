@@ -112,7 +112,8 @@ func (p *Pruner) Resign(name string) {
 
 func (p *Pruner) resign(name string) {
 	if j := p.jobs[name]; j != nil {
-		if j.resigned.Store(true); j.backlog != nil {
+		j.resigned.Store(true)
+		if j.backlog != nil {
 			j.backlog.Close()
 		}
 		delete(p.jobs, name)

@@ -92,7 +92,8 @@ func (r *retention) add(entries []job.Entry, mark *history.Bookmark) (dropped in
 			}
 		}
 		if !whole {
-			if dropped++; history.FailsRequest(&e) {
+			dropped++
+			if history.FailsRequest(&e) {
 				mark.FailedTrigger = max(mark.FailedTrigger, e.Trigger)
 			}
 		}
@@ -116,7 +117,8 @@ func cut(e job.Entry, p history.Period) (job.Entry, bool) {
 		e.Previous = max(first, job.At(s.Prev(e.Fire.UTC())))
 	}
 	last := min(e.Until, max(job.At(s.Prev((p.To+1).UTC())), p.From))
-	if e.Until = last; last <= e.Fire {
+	e.Until = last
+	if last <= e.Fire {
 		e.Until, e.Cron, e.TimeZone = 0, "", ""
 	}
 	return e, p.Has(e.Fire) && e.Fire <= last
@@ -124,7 +126,8 @@ func cut(e job.Entry, p history.Period) (job.Entry, bool) {
 
 // noteDropped records what readers must know once entries of b are gone.
 func (j *ledJob) noteDropped(mark *history.Bookmark, b *history.Batch) {
-	if mark.Pruned = mark.Pruned.Join(b.Fires); b.Is(history.Tasks) {
+	mark.Pruned = mark.Pruned.Join(b.Fires)
+	if b.Is(history.Tasks) {
 		mark.Ended = max(mark.Ended, b.Written.To)
 	}
 	if b.Triggers.To != 0 {
@@ -154,7 +157,8 @@ func (j *ledJob) noteLost(ctx context.Context, mark *history.Bookmark, old []his
 	}
 	after, err := j.Incomplete(ctx, without(j.batches, old))
 	was, is := before.With(nil), after.With(nil)
-	if lost.Runs = was.Lost - is.Lost; retain == nil {
+	lost.Runs = was.Lost - is.Lost
+	if retain == nil {
 		lost.Runs += was.Runs - is.Runs
 	}
 	if err == nil && lost.Runs > 0 {
@@ -209,7 +213,8 @@ func (j *ledJob) commit(ctx context.Context, mark history.Bookmark, old []histor
 		b, _ := history.ParseName(path.Base(op.Path))
 		j.batches, ops = append(j.batches, b), append(ops, op)
 	}
-	if history.Sort(j.batches); j.backlog != nil {
+	history.Sort(j.batches)
+	if j.backlog != nil {
 		j.backlog.Note(j.batches, &mark)
 	}
 	*j.mark, err = j.Commit(ctx, mark, ops...)

@@ -49,7 +49,8 @@ func (p *Pruner) pruneTasks(ctx context.Context, j *ledJob, budget load) error {
 func (t *taskPruning) sizes() (total, ordinary int64) {
 	for i := range t.batches {
 		if b := &t.batches[i]; t.counts(b) {
-			if total += b.Bytes; b.Class == history.Ordinary {
+			total += b.Bytes
+			if b.Class == history.Ordinary {
 				ordinary += b.Bytes
 			}
 		}
@@ -107,12 +108,14 @@ func (t *taskPruning) drop(ctx context.Context, batches []history.Batch) error {
 	for old := range slices.Chunk(batches, mostNodes) {
 		mark, unarchived := *t.mark, 0
 		for i := range old {
-			if t.noteDropped(&mark, &old[i]); !t.isArchived(&old[i]) {
+			t.noteDropped(&mark, &old[i])
+			if !t.isArchived(&old[i]) {
 				unarchived += int(old[i].Entries)
 			}
 		}
 		err := t.commit(ctx, mark, old, nil)
-		if t.pruner.overflowed(t.ledJob, unarchived, err); err != nil {
+		t.pruner.overflowed(t.ledJob, unarchived, err)
+		if err != nil {
 			return err
 		}
 	}
@@ -159,7 +162,8 @@ func (t *taskPruning) rewrite(ctx context.Context, old []history.Batch, spareGap
 	lost, dropped := history.Mark{Archived: t.backlog != nil}, make([]int, len(old))
 	for i, c := range contents {
 		if c.Damage != nil {
-			if dropped[i] = int(old[i].Entries); old[i].Is(history.Alarming) {
+			dropped[i] = int(old[i].Entries)
+			if old[i].Is(history.Alarming) {
 				lost.Period, lost.Runs = lost.Join(old[i].Fires), lost.Runs+dropped[i]
 			}
 		}
@@ -177,7 +181,8 @@ func (t *taskPruning) rewrite(ctx context.Context, old []history.Batch, spareGap
 			kept = append(kept, abridge(*e.Entry))
 		default:
 			t.dropped[id]++
-			if dropped[e.batch]++; e.Recorded == gap {
+			dropped[e.batch]++
+			if e.Recorded == gap {
 				lost.Period, lost.Runs = lost.Join(history.FiresOf(e.Entry)), lost.Runs+e.Runs(math.MaxInt)
 			}
 		}
@@ -185,7 +190,8 @@ func (t *taskPruning) rewrite(ctx context.Context, old []history.Batch, spareGap
 	mark, unarchived := *t.mark, 0
 	for i := range old {
 		if dropped[i] > 0 {
-			if t.noteDropped(&mark, &old[i]); !t.isArchived(&old[i]) {
+			t.noteDropped(&mark, &old[i])
+			if !t.isArchived(&old[i]) {
 				unarchived, lost.Archived = unarchived+dropped[i], false
 			}
 		}

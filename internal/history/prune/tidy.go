@@ -24,7 +24,8 @@ func (p *Pruner) tidy(ctx context.Context, j *ledJob) (err error) {
 		if err != nil {
 			return err
 		}
-		if j.mark = &mark; mark.Damage != nil {
+		j.mark = &mark
+		if mark.Damage != nil {
 			j.log.Error("alerts may be repeated until this node is emptied", "error", mark.Damage)
 		}
 	}
@@ -81,7 +82,8 @@ func (p *Pruner) alert(ctx context.Context, j *ledJob) error {
 	var fresh []history.Batch
 	for _, b := range j.batches {
 		if b.Is(history.Alarming) && !b.Is(history.Rewritten) {
-			if seen[b.Name] = true; !j.seen[b.Name] {
+			seen[b.Name] = true
+			if !j.seen[b.Name] {
 				fresh = append(fresh, b)
 			}
 		}
@@ -144,7 +146,8 @@ func (j *ledJob) noteArchived(ctx context.Context) error {
 		return nil
 	}
 	mark := *j.mark
-	if j.backlog.Note(j.batches, &mark); mark.Archived <= j.mark.Archived && mark.Foreign == j.mark.Foreign {
+	j.backlog.Note(j.batches, &mark)
+	if mark.Archived <= j.mark.Archived && mark.Foreign == j.mark.Foreign {
 		return nil
 	}
 	return j.commit(ctx, mark, nil, nil)

@@ -58,7 +58,8 @@ func (p *planner) choose(f *fire, count int) (choice, error) {
 			continue
 		}
 		w := unseen
-		switch p.whole = p.whole && run != nil; {
+		p.whole = p.whole && run != nil
+		switch {
 		case run != nil:
 			w = p.windowOf(f, run)
 		case p.unknownToo && (pruned || len(f.entries) > 0):
@@ -188,11 +189,13 @@ func (c choice) apply(t *job.Trigger) {
 	case len(windows) > 0:
 		main = windows[0]
 	}
-	if t.Windows, t.AfterHookOnly = main.rule, c.afterHookOnly; main.rule != job.EmptyWindows {
+	t.Windows, t.AfterHookOnly = main.rule, c.afterHookOnly
+	if main.rule != job.EmptyWindows {
 		t.Previous = main.previous
 	}
 	for _, w := range windows {
-		if t.Shards = t.Shards.Union(c.shards[w]); w != main {
+		t.Shards = t.Shards.Union(c.shards[w])
+		if w != main {
 			t.Starts = append(t.Starts, job.Start{Shards: c.shards[w], Previous: w.previous})
 		}
 	}

@@ -43,7 +43,8 @@ func (r *Run) add(e *job.Entry) {
 	switch {
 	case old == nil:
 	case e.Declined && old.Outcome == "": // it was only held, and has given its window back since
-		if r.Standing = nil; len(r.Earlier) > 0 {
+		r.Standing = nil
+		if len(r.Earlier) > 0 {
 			r.Standing, r.Earlier = r.Earlier[len(r.Earlier)-1], r.Earlier[:len(r.Earlier)-1]
 		}
 		r.add(e)

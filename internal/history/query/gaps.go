@@ -200,7 +200,8 @@ func (r Reader) ListGaps(ctx context.Context, q Filter) ([]job.Entry, error) {
 				}
 				gap := job.Entry{Fire: at.From, Item: run.Item, Count: run.Count, Hook: run.Hook, Outcome: e.Outcome, Parameters: e.Parameters, Recorded: run.Standing.Recorded}
 				gap.HasInput = e.HasInput
-				if gap.Previous, _ = s.window(run); at.To > at.From {
+				gap.Previous, _ = s.window(run)
+				if at.To > at.From {
 					gap.Items, gap.Until, gap.Cron, gap.TimeZone = job.SetOf(run.Item), at.To, e.Cron, e.TimeZone
 				}
 				gaps = append(gaps, gap)

@@ -164,7 +164,8 @@ func calendarOf(j *Job, current bool) []job.Revision {
 	}
 	for _, revision := range j.Revisions {
 		next, last := today, &revisions[len(revisions)-1]
-		if next.After = revision.After; revision.Cron != "" {
+		next.After = revision.After
+		if revision.Cron != "" {
 			next.Cron, next.TimeZone = revision.Cron, revision.TimeZone
 		}
 		if next.Cron != last.Cron || next.TimeZone != last.TimeZone {

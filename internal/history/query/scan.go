@@ -181,7 +181,8 @@ func (s *scan) addBatches(ctx context.Context, batches []history.Batch) error {
 
 func (s *scan) addEntries(entries []job.Entry, src source, where string) {
 	for i := range entries {
-		if src.entry = &entries[i]; src.entry.Outcome == "" {
+		src.entry = &entries[i]
+		if src.entry.Outcome == "" {
 			continue
 		}
 		var err error
@@ -195,7 +196,8 @@ func (s *scan) addEntries(entries []job.Entry, src source, where string) {
 }
 
 func (s *scan) add(src source) {
-	if s.advance(&src, s.edge(src.bounds)); src.next != 0 {
+	s.advance(&src, s.edge(src.bounds))
+	if src.next != 0 {
 		s.sources = append(s.sources, src)
 	}
 }
@@ -230,7 +232,8 @@ func (s *scan) take(at job.Time) *fire {
 		case src.entry == nil:
 			f.scheduled = max(f.scheduled, src.scheduled)
 		case s.trusts(at, src):
-			if f.entries = append(f.entries, src.entry); !src.archived {
+			f.entries = append(f.entries, src.entry)
+			if !src.archived {
 				f.stored = append(f.stored, src.entry)
 			}
 		}

@@ -61,7 +61,8 @@ func (c schedules) parse(cron, zone string) (*schedule.Schedule, error) {
 
 // ofEntry gives the fires that e covers.
 func (c schedules) ofEntry(e *job.Entry) (s series, err error) {
-	if s = (series{Period: history.FiresOf(e), cron: e.Cron, zone: e.TimeZone}); s.To > s.From {
+	s = series{Period: history.FiresOf(e), cron: e.Cron, zone: e.TimeZone}
+	if s.To > s.From {
 		s.schedule, err = c.parse(e.Cron, e.TimeZone)
 	}
 	return s, err

@@ -26,7 +26,8 @@ func (r Reader) AuditTasks(ctx context.Context, q Filter) (TaskAudit, error) {
 	var foreign history.Period
 	if q.Cursor != "" {
 		fire, id, ok := parseTaskCursor(q.Cursor)
-		if after = (&TaskID{Fire: fire, RunID: id}); !ok {
+		after = &TaskID{Fire: fire, RunID: id}
+		if !ok {
 			return TaskAudit{}, badCursor(q.Cursor)
 		}
 	} else if r.Archive != nil {
@@ -72,7 +73,8 @@ func (a *TaskAudit) count(ctx context.Context, r Reader, l listing, x *TaskIndex
 	// The oldest come first, since pruning takes them next.
 	err := r.Each(ctx, batches, func(b *history.Batch, c *history.Content) bool {
 		if c.Damage != nil {
-			if l.damage = append(l.damage, c.Damage); b.Is(history.Alarming) {
+			l.damage = append(l.damage, c.Damage)
+			if b.Is(history.Alarming) {
 				a.Lost += int(b.Entries)
 			}
 		}
@@ -87,7 +89,8 @@ func (a *TaskAudit) count(ctx context.Context, r Reader, l listing, x *TaskIndex
 		}
 		return true
 	})
-	if a.Warning = describe(l.damage, nil); l.mark.Pruned.Overlaps(within) {
+	a.Warning = describe(l.damage, nil)
+	if l.mark.Pruned.Overlaps(within) {
 		a.Warning = joinNotes(a.Warning, describePruned(&l.mark)+", and are not counted")
 	}
 	if l.mark.Foreign.Overlaps(within) {

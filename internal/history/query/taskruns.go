@@ -24,7 +24,8 @@ func (r Reader) TaskRuns(ctx context.Context, q Filter) (Page[*Run], error) {
 	}
 	if q.Cursor != "" {
 		ended, id, ok := parseTaskCursor(q.Cursor)
-		if find.Before = (history.Place{Ended: ended, RunID: id}); !ok {
+		find.Before = history.Place{Ended: ended, RunID: id}
+		if !ok {
 			return Page[*Run]{}, badCursor(q.Cursor)
 		}
 	}
@@ -39,7 +40,8 @@ func (r Reader) TaskRuns(ctx context.Context, q Filter) (Page[*Run], error) {
 		if err := s.searchRegistry(ctx); err != nil {
 			return page, err
 		}
-		if s.searchArchive(ctx); len(s.found) == s.Limit {
+		s.searchArchive(ctx)
+		if len(s.found) == s.Limit {
 			s.found = s.found[:s.Limit-1]
 			last := s.found[len(s.found)-1]
 			page.Next = taskCursor(last.Recorded, last.RunID)
@@ -48,7 +50,8 @@ func (r Reader) TaskRuns(ctx context.Context, q Filter) (Page[*Run], error) {
 			page.Rows = append(page.Rows, &Run{Fire: e.Fire, Key: Key{Count: 1}, Standing: e})
 		}
 		err = s.addEarlier(ctx, page.Rows)
-		if page.Warning = describe(s.damage, s.archiveErr); page.Next == "" && r.Archive == nil && l.mark.Pruned.Overlaps(find.Fires) {
+		page.Warning = describe(s.damage, s.archiveErr)
+		if page.Next == "" && r.Archive == nil && l.mark.Pruned.Overlaps(find.Fires) {
 			page.Warning = joinNotes(page.Warning, describePruned(&l.mark))
 		}
 		return page, err
@@ -130,7 +133,8 @@ func (s *taskScan) searchArchive(ctx context.Context) {
 	for i := range s.batches {
 		horizon = min(horizon, s.batches[i].Written.From-1)
 	}
-	if horizon = max(horizon, s.mark.Ended); s.mark.Foreign.To != 0 {
+	horizon = max(horizon, s.mark.Ended)
+	if s.mark.Foreign.To != 0 {
 		horizon = history.EndOfTime
 	}
 	ctx, cancel := context.WithTimeout(ctx, archivePatience)
@@ -197,7 +201,8 @@ func (s *taskScan) addEarlier(ctx context.Context, rows []*Run) error {
 		ctx, cancel := context.WithTimeout(ctx, archivePatience)
 		defer cancel()
 		entries, err := s.reader.Archive.EntriesOf(ctx, s.Namespace, s.Job, firstNotKept)
-		if add(entries); err != nil {
+		add(entries)
+		if err != nil {
 			s.archiveErr = unreadArchive(err)
 		}
 	}

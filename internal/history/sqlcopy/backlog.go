@@ -59,7 +59,8 @@ func (l *Backlog) Update(batches []history.Batch, mark *history.Bookmark) {
 			l.waiting = append(l.waiting, *b)
 		}
 	}
-	if l.archived = archived; first || len(l.waiting) > 0 {
+	l.archived = archived
+	if first || len(l.waiting) > 0 {
 		l.copier.queue.Push(l, 0)
 	}
 }

@@ -49,7 +49,8 @@ func (c *Copier) Run(ctx context.Context) {
 		if l.done(batches) {
 			c.queue.Push(l, 0)
 		}
-		if wait = 0; len(entries) > 0 && c.failure.Swap(nil) != nil {
+		wait = 0
+		if len(entries) > 0 && c.failure.Swap(nil) != nil {
 			c.log.Info("the history database is taking outcomes again")
 		}
 	}
