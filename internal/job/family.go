@@ -89,10 +89,15 @@ func (s *Situation) SpawnChild(spawn *Spawn, priority int, lineage Lineage, old 
 	return m
 }
 
-// HasChildren reports whether the task's open run, or its last, may have any.
-func (t *Task) HasChildren() bool {
-	return t.Cancelling != "" || (t.Run != nil && t.Run.Flow.Spawned > 0) || (t.End != nil && t.End.Children > 0)
+// MayHaveChildren reports whether the task's open run, or its last, may have any.
+func (t *Task) MayHaveChildren() bool {
+	return t.Cancelling != "" || (t.Run != nil && t.Run.mayHaveChildren()) || (t.End != nil && t.End.mayHaveChildren())
 }
+
+// A run and its entry count only the children of one execution. If the run has been sent
+// again, an earlier execution may have left others, and only the family's rows tell.
+func (r *Run) mayHaveChildren() bool   { return r.Flow.Spawned > 0 || r.Source.Replays() }
+func (e *Entry) mayHaveChildren() bool { return e.Children > 0 || e.Source.Replays() }
 
 // ChildResult is a child's end. One that has not ended is only asked if its job is being removed.
 func (t *Task) ChildResult(job string) ChildResult {

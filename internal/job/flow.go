@@ -203,12 +203,13 @@ func (f *Flow) give(g *Given) {
 	f.Await, f.Since, f.Until, f.Parked = "", 0, 0, false
 }
 
-// cancelChildren has the cancel of the open run passed on, once.
+// cancelChildren has the cancel of the open run passed on, once. A cancel that is
+// still being passed on stays: nothing has started since it began.
 func (m *Move) cancelChildren() {
 	run := m.Record.Run
-	earlier := m.task != nil && m.task.End != nil && m.task.End.Fire == run.Fire && m.task.End.Children > 0
-	if !run.Flow.Cancelled && (run.Flow.Spawned > 0 || earlier) {
-		run.Flow.Cancelled, m.Record.Cancelling, m.Changed = true, m.RunID(m.Item, run), true
+	if !run.Flow.Cancelled && run.mayHaveChildren() {
+		run.Flow.Cancelled, m.Changed = true, true
+		m.Record.Cancelling = cmp.Or(m.Record.Cancelling, m.RunID(m.Item, run))
 	}
 }
 

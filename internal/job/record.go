@@ -19,7 +19,7 @@ type Record struct {
 	// Cancelling is the id of a run whose cancel has yet to reach all its descendants. Nothing starts meanwhile.
 	Cancelling string     `json:"cancelling,omitempty"`
 	SignalIDs  []SignalID `json:"signalIds,omitempty"` // oldest first
-	Reruns     []Origin   `json:"reruns,omitempty"`    // of a cron task, which wait behind its open run
+	Reruns     []Origin   `json:"reruns,omitempty"`    // of a cron task, which wait behind its open run or a cancel
 
 	// The gate's record alone has these.
 	Gate      *Gate      `json:"gate,omitempty"`

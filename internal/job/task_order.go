@@ -102,7 +102,7 @@ func (s *Situation) CancelTask(t *Task) Move {
 		m.finish(Entry{Outcome: Cancelled, Resolved: true, Reason: ReasonCancelled})
 	case run != nil:
 		m.cancel()
-	case t.End != nil && t.End.Children > 0 && m.Record.Cancelling == "":
+	case t.End != nil && t.End.mayHaveChildren() && m.Record.Cancelling == "":
 		m.Record.Cancelling, m.Changed = t.End.RunID, true
 	}
 	return m
@@ -121,7 +121,8 @@ func (s *Situation) Rerun(t *Task, o Origin) (Move, error) {
 		return m, errors.New("it has been replaced")
 	case len(t.Reruns) >= maxReruns:
 		return m, fmt.Errorf("%d reruns of it are waiting already", maxReruns)
-	case run != nil:
+	case run != nil, t.Spec.Cron != "" && t.Cancelling != "" && t.Cancelling != t.Spec.RunIDAt(o.Fire):
+		// A record has room for one open run, and for the cancel of one run.
 		m.Record.Reruns = append(slices.Clone(t.Reruns), o)
 	default:
 		m.Open(o, 1, "", 0)

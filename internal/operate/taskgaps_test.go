@@ -183,3 +183,24 @@ func TestAResolveOfAPeriodTakesBothHeldAndFailedTasks(t *testing.T) {
 		}
 	})
 }
+
+func TestARerunOfACronTaskAsksAboutChildrenThatItsLastExecutionDidNotSpawn(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := failedCronTask(t, 1)
+		time.Sleep(time.Minute)
+		f.withTask("k", func(s *job.Situation, t *job.Task) job.Move {
+			m := s.For(t).Next(0, &t.Record, 1, source.Task{})
+			m.Claim("pod", "")
+			m.Record.Run.Flow.Spawned = 1 // and its family is no longer stored
+			return m.Answer(0, &m.Record, job.Answer{Kind: job.Rejected})
+		})
+		rerun := func(children string) error {
+			_, err := (&TaskOperator{Operator: f.Operator}).ActOnTask(t.Context(), "j", api.TaskRef{Key: "k"}, api.Rerun, api.Action{Children: children})
+			return err
+		}
+		f.must(rerun("again"))
+		f.answerTask(job.Rejected)
+		f.failure(rerun(""), api.NotDone, "children are no longer kept")
+	})
+}

@@ -291,6 +291,14 @@ func rerunTask(ctx context.Context, view *coord.View, tx *coord.Tx, s *job.Situa
 			return m, refuse(api.Rerun, t.Key, errors.New("the history has no run of it at "+fire.String()))
 		}
 	}
+	// The last execution counts only its own children, and the history has those before it.
+	if t.Spec.Cron != "" && last && !hadChildren && t.End.Started != 0 && t.End.Source.Replays() {
+		past, err := view.History().PastRun(ctx, &t.Spec, origin.Fire)
+		if err != nil {
+			return m, fromQuery(err)
+		}
+		hadChildren = past != nil && past.Children
+	}
 	if hadChildren {
 		family := view.Family(t.Spec.RunIDAt(origin.Fire))
 		switch head, err := family.Head(ctx); {

@@ -54,7 +54,7 @@ func (w *Worker) cancelBelow(ctx context.Context, view *coord.View, runID string
 			if run := c.Value.Run; run != nil && run.State == job.Calling {
 				claimed = append(claimed, c.at)
 			}
-			if c.Value.HasChildren() {
+			if c.Value.MayHaveChildren() {
 				below, err := w.cancelBelow(ctx, c.view, c.Value.Spec.RunID)
 				claimed = append(claimed, below...)
 				if err != nil {

@@ -205,15 +205,24 @@ func (w *Worker) removeChildren(ctx context.Context, view *coord.View, family co
 			m := c.view.Situation(w.now()).Release(c.Value)
 			txs.on(c.view).PutTask(c.StoredTask, &m)
 		default:
-			if c.Value.HasChildren() {
-				guard := func(tx *coord.Tx) { tx.CheckTask(c.StoredTask) }
-				if err := w.remove(ctx, c.view, c.view.Family(c.Value.Spec.RunID), c.Value.Spec.At, guard); err != nil {
-					return false, err
-				}
+			if err := w.removeBelow(ctx, c); err != nil {
+				return false, err
 			}
 			txs.on(c.view).ForgetTask(c.StoredTask)
 		}
 		txs.on(view).Unlink(family, children[i].at)
 	}
 	return true, w.commit(ctx, txs...)
+}
+
+// removeBelow deletes the family of a child that has ended, if it has one.
+func (w *Worker) removeBelow(ctx context.Context, c child) error {
+	if !c.Value.MayHaveChildren() {
+		return nil
+	}
+	family := c.view.Family(c.Value.Spec.RunID)
+	if head, err := family.Head(ctx); err != nil || head.Value == nil {
+		return err
+	}
+	return w.remove(ctx, c.view, family, c.Value.Spec.At, func(tx *coord.Tx) { tx.CheckTask(c.StoredTask) })
 }
