@@ -1,6 +1,7 @@
 package sqlcopy
 
 import (
+	"cmp"
 	"hash/fnv"
 	"log/slog"
 	"slices"
@@ -21,6 +22,7 @@ type Backlog struct {
 	relist  func()
 	closed  atomic.Bool
 	ofTasks atomic.Bool
+	failure atomic.Pointer[error] // nil while the archive takes this job's outcomes
 
 	// These belong to the Copier.
 	nextCheck    time.Time
@@ -76,7 +78,7 @@ func (l *Backlog) IsArchived(b *history.Batch) bool {
 func (l *Backlog) Stuck() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.copier.failure.Load(); err != nil && len(l.waiting) > 0 {
+	if err := cmp.Or(l.failure.Load(), l.copier.outage.Load()); err != nil && len(l.waiting) > 0 {
 		return *err
 	}
 	return nil

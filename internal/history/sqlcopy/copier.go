@@ -15,9 +15,13 @@ import (
 
 // A Copier serves the jobs' backlogs in turn, a transaction at a time.
 type Copier struct {
-	log     *slog.Logger
-	queue   *history.Queue[*Backlog]
-	failure atomic.Pointer[error] // nil while the archive takes outcomes
+	log   *slog.Logger
+	queue *history.Queue[*Backlog]
+
+	// The archive may refuse the rows of one job alone. Once a second job begins to fail, with no
+	// success between, outage speaks for all jobs, since their own turns may be far off.
+	outage       atomic.Pointer[error]
+	newlyFailing int // jobs, since the last success; it belongs to Run
 }
 
 // New returns a Copier with no backlog.
@@ -38,8 +42,8 @@ func (c *Copier) Run(ctx context.Context) {
 			continue
 		}
 		if err := l.store(ctx, entries); err != nil {
-			if c.failure.Swap(&err) == nil && ctx.Err() == nil {
-				l.log.Error("the history database is not taking outcomes; they wait in the registry", "error", err)
+			if ctx.Err() == nil {
+				c.failed(l, err)
 			}
 			wait = min(max(2*wait, time.Second), 15*time.Second)
 			c.queue.Push(l, 0)
@@ -50,9 +54,27 @@ func (c *Copier) Run(ctx context.Context) {
 			c.queue.Push(l, 0)
 		}
 		wait = 0
-		if len(entries) > 0 && c.failure.Swap(nil) != nil {
-			c.log.Info("the history database is taking outcomes again")
+		if len(entries) > 0 {
+			c.succeeded(l)
 		}
+	}
+}
+
+func (c *Copier) failed(l *Backlog, err error) {
+	if l.failure.Swap(&err) == nil {
+		c.newlyFailing++
+		l.log.Error("the history database is not taking outcomes; they wait in the registry", "error", err)
+	}
+	if c.newlyFailing > 1 {
+		c.outage.Store(&err)
+	}
+}
+
+func (c *Copier) succeeded(l *Backlog) {
+	c.newlyFailing = 0
+	c.outage.Store(nil)
+	if l.failure.Swap(nil) != nil {
+		l.log.Info("the history database is taking outcomes again")
 	}
 }
 
