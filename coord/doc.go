@@ -138,7 +138,8 @@
 // before any other instance can take over. An interruption of up to half the
 // timeout disturbs nothing. Only a frozen process can overstay, and its call
 // then has the lower fence. Under FAILOVER=hold nobody else may take the run, so
-// the call is left open and its answer is stored late.
+// the call is left open and its answer is stored late. With CLUSTER_CONCURRENCY it
+// is hung up all the same, since its slot goes to another instance.
 //
 // A reporting run lives by its heartbeats instead. Each writes the record,
 // through any sidecar. Silence is a record unchanged for the timeout, on the

@@ -106,7 +106,7 @@ func (rd *round) claimRun(t *tracked, m *job.Move, at job.Address) {
 	token := newToken(at, m.Record.Run.Fire)
 	m.Claim(session.ID(), token.hash())
 	t.call = &call{holder: session.ID(), run: m.Record.Run, Call: dispatch.Call{
-		Call: m.Call(), Lease: session.Lease.Term, OutlivesLease: m.Record.Run.Failover == job.FailoverHold, Priority: m.Priority(),
+		Call: m.Call(), Lease: session.Lease.Term, OutlivesLease: m.Plan.Policy.CallsOutliveLease(), Priority: m.Priority(),
 	}}
 	token.fence = m.Record.Fence
 	t.call.CallbackURL = token.url(r.callbackURL, r.log.name)

@@ -26,7 +26,7 @@ type Call struct {
 	// Lease returns a context that ends when the claim's session may expire, or
 	// nil if it already may have.
 	Lease func() context.Context
-	// OutlivesLease is set under FAILOVER=hold, where nobody else may take the run.
+	// OutlivesLease is set where nobody else may take the run or its slot.
 	OutlivesLease bool
 	NotBefore     time.Time // the fire, of a run that was claimed early, or its start time under RATE
 	NotAfter      time.Time // if set, it is not sent later than this

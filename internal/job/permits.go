@@ -36,6 +36,12 @@ func (r Rate) Interval() time.Duration { return (r.Per.D() + r.Slack()*5/3) / ti
 // Limited reports whether the job's calls need Permits.
 func (p *Policy) Limited() bool { return p.ClusterConcurrency > 0 || p.Rate.Calls > 0 }
 
+// CallsOutliveLease reports whether an instance that is cut off may leave the job's calls open.
+// It may if no other instance can take their runs, or their slots of CLUSTER_CONCURRENCY.
+func (p *Policy) CallsOutliveLease() bool {
+	return p.Failover == FailoverHold && p.ClusterConcurrency == 0
+}
+
 // Permits is how a job's instances share CLUSTER_CONCURRENCY and RATE. Each writes
 // its own part, and every write is versioned, so none takes what another has.
 // Its times are on the registry's clock.
