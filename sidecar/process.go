@@ -12,7 +12,6 @@ import (
 	"github.com/shardcar/shardcar/internal/alert"
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/config"
-	"github.com/shardcar/shardcar/internal/dispatch"
 	"github.com/shardcar/shardcar/internal/history/prune"
 	"github.com/shardcar/shardcar/internal/history/query"
 	"github.com/shardcar/shardcar/internal/metrics"
@@ -35,7 +34,7 @@ type process struct {
 }
 
 func newProcess(cfg *config.Config, env environment, log *slog.Logger) *process {
-	sv := &services{environment: env, cfg: cfg, log: log, started: time.Now(), stagger: dispatch.NewStagger(), draining: newStage(), cutOff: newStage(), drained: newStage()}
+	sv := &services{environment: env, cfg: cfg, log: log, started: time.Now(), draining: newStage(), cutOff: newStage(), drained: newStage()}
 	p := &process{services: sv}
 	p.jobs.services, p.jobs.sessions, p.jobs.workers = sv, &p.sessions, newWorkers()
 	p.tokens.Store(&cfg.Tokens)

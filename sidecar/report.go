@@ -296,13 +296,13 @@ func (r *reporter) wasStopped(name string, t token, run *job.Run) bool {
 
 // mustStop reports whether an app whose heartbeat could not be stored should
 // stop: this instance has lost its lease, and others may soon take the silence
-// for death. Under FAILOVER=hold they would only wait.
+// for death. Under FAILOVER=hold they would only wait, unless they may take its slot.
 func (r *reporter) mustStop(decl *declared, t token) bool {
 	confirmed := r.jobs.started
 	if session := r.jobs.sessions.last.Load(); session != nil {
 		confirmed = session.Lease.Confirmed()
 	}
-	if decl == nil || r.jobs.sessions.lease() != nil || decl.Failover == job.FailoverHold || time.Since(confirmed) < decl.HeartbeatTimeout.D()/3 {
+	if decl == nil || r.jobs.sessions.lease() != nil || decl.CallsOutliveLease() || time.Since(confirmed) < decl.HeartbeatTimeout.D()/3 {
 		return false
 	}
 	r.mu.Lock()

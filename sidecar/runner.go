@@ -57,7 +57,7 @@ func newRunner(sv *services, s *sessions, log *jobLog, declared func() *declared
 	r := &runner{services: sv, log: log, declared: declared, wake: wake, sessions: s, shards: shards{byItem: map[int]*shard{}}}
 	r.followUps = followUps{services: sv, name: log.name, wake: wake}
 	r.listeners = listeners{log: log, declared: declared, wake: wake}
-	r.dispatcher = dispatch.New(r.send, wake, sv.stagger)
+	r.dispatcher = dispatch.New(r.send, wake, &sv.stagger)
 	return r
 }
 

@@ -50,7 +50,7 @@ func (c *Call) tooLate() bool { return !c.NotAfter.IsZero() && time.Now().After(
 type Dispatcher struct {
 	send    func(context.Context, *job.Call) job.Answer
 	wake    func()
-	stagger Stagger
+	stagger *Stagger
 
 	mu       sync.Mutex
 	pacing   pacing
@@ -67,7 +67,7 @@ type Dispatcher struct {
 
 // New returns a Dispatcher that makes calls with send. It calls wake, which must
 // not block, when it is time to Collect.
-func New(send func(context.Context, *job.Call) job.Answer, wake func(), stagger Stagger) *Dispatcher {
+func New(send func(context.Context, *job.Call) job.Answer, wake func(), stagger *Stagger) *Dispatcher {
 	return &Dispatcher{send: send, wake: wake, stagger: stagger, open: map[*Call]struct{}{}}
 }
 
@@ -263,19 +263,20 @@ func (d *Dispatcher) admit() {
 
 func (d *Dispatcher) fillSlots() {
 	for c := d.next(); c != nil; c = d.next() {
-		staggered := len(d.open) == 1 && d.typical <= quickCall && c.NotAfter.IsZero()
-		d.running.Go(func() {
-			done := func() {}
-			if staggered {
-				done = d.stagger.wait(c.ctx)
-			}
+		d.running.Add(1)
+		work := func() {
+			defer d.running.Done()
 			heap.GrowStack()
-			next := d.call(c)
-			// Going on to the next call saves growing another stack.
-			for done(); next != nil; {
+			// Going on to the next call saves starting another goroutine.
+			for next := c; next != nil; {
 				next = d.call(next)
 			}
-		})
+		}
+		if len(d.open) == 1 && d.typical <= quickCall && c.NotAfter.IsZero() {
+			d.stagger.start(work)
+		} else {
+			go work()
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ func play(t *testing.T, slots int, scenario func(*testing.T, *script)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{policy: job.Policy{Concurrency: slots, HeartbeatTimeout: 1}, answers: make(chan job.Answer)}
-		s.Dispatcher = New(func(context.Context, *job.Call) job.Answer { return <-s.answers }, func() {}, NewStagger())
+		s.Dispatcher = New(func(context.Context, *job.Call) job.Answer { return <-s.answers }, func() {}, new(Stagger))
 		defer close(s.answers)
 		defer s.Close()
 		s.claim(1)

@@ -1,36 +1,54 @@
 package dispatch
 
 import (
-	"context"
 	"sync"
 	"time"
 )
 
 const (
-	staggerWidth = 256
+	staggerWidth = 32
 	staggerTime  = 10 * time.Millisecond
 )
 
 // A Stagger lets a process's jobs begin their calls a few at a time. Jobs often
-// fire together, and quick calls that all began at once would each open a connection
-// of their own, which takes longer and costs more memory than waiting for a used one.
-type Stagger chan struct{}
+// fire together, and quick calls that all began at once would each need a goroutine
+// and a connection, which takes longer and costs more memory than waiting for used ones.
+// The zero value is ready to use.
+type Stagger struct {
+	mu      sync.Mutex
+	places  int // that are taken
+	waiting []func()
+}
 
-// NewStagger returns the Stagger that the dispatchers of one process share.
-func NewStagger() Stagger { return make(Stagger, staggerWidth) }
+// start runs work once it has one of staggerWidth places. It gives up its place
+// when it ends, or after staggerTime, so that slow calls hold nothing up for long.
+func (s *Stagger) start(work func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting = append(s.waiting, work); s.places < staggerWidth {
+		s.places++
+		go s.serve()
+	}
+}
 
-// wait returns when a call may begin, or ctx has ended. The next call may begin
-// once done is called, or after staggerTime, so that slow calls hold nothing up.
-func (s Stagger) wait(ctx context.Context) (done func()) {
-	select {
-	case s <- struct{}{}:
-	case <-ctx.Done():
-		return func() {}
+// serve has one place. It runs what is waiting, until nothing is or the place has passed to another goroutine.
+func (s *Stagger) serve() {
+	for work := s.next(); work != nil; work = s.next() {
+		slow := time.AfterFunc(staggerTime, s.serve)
+		if work(); !slow.Stop() {
+			return
+		}
 	}
-	release := sync.OnceFunc(func() { <-s })
-	timer := time.AfterFunc(staggerTime, release)
-	return func() {
-		timer.Stop()
-		release()
+}
+
+// next takes the oldest work. If there is none, it frees the caller's place.
+func (s *Stagger) next() (work func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.waiting) == 0 {
+		s.places--
+		return nil
 	}
+	work, s.waiting[0], s.waiting = s.waiting[0], nil, s.waiting[1:]
+	return work
 }

@@ -95,6 +95,7 @@ func TestARerunOfACronTaskKeepsItsWindowAfterAnotherWasCancelled(t *testing.T) {
 		f := failedCronTask(t, 2)
 		f.rerunTask(minute(2))
 		f.withTask("k", func(s *job.Situation, t *job.Task) job.Move { return s.For(t).Cancel(0, &t.Record) })
+		f.withTask("k", func(s *job.Situation, t *job.Task) job.Move { return s.For(t).ChildrenCancelled(0, &t.Record) })
 		f.rerunTask(minute(2))
 		if call := f.answerTask(job.Done); call.Previous != job.At(minute(1)) || call.ScheduledAt != job.At(minute(2)) {
 			t.Errorf("the window is from %s to %s", call.Previous, call.ScheduledAt)
