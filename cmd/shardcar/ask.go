@@ -126,6 +126,9 @@ func (c *cli) ask(ctx context.Context, client *api.Client, name string, verb api
 	if action.DryRun {
 		return res, nil
 	}
+	if how.wait && receipt.Incomplete && receipt.Progress == nil {
+		return res, c.failIncomplete(name)
+	}
 	if how.wait && verb == api.Rerun && receipt.Progress == nil {
 		// Either this is a task job, or no run matched. A task job may have gaps that cannot be rerun.
 		if receipt.Runs == 0 {
@@ -165,7 +168,18 @@ func (c *cli) ask(ctx context.Context, client *api.Client, name string, verb api
 	if !succeeded {
 		return res, errReported
 	}
+	if receipt.Incomplete {
+		return res, c.failIncomplete(name)
+	}
 	return res, nil
+}
+
+// failIncomplete ends the wait for an order that left out a run which has not succeeded.
+func (c *cli) failIncomplete(name string) error {
+	if !c.json {
+		c.suggest("To see the runs that were left out, and have not succeeded", "status", name, "--busy")
+	}
+	return errReported
 }
 
 func unaccounted(n int) string {

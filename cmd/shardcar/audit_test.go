@@ -166,3 +166,16 @@ func TestARequestInDoubtCanBeRepeatedSafely(t *testing.T) {
 		t.Errorf("two requests share the ID %q", id(0))
 	}
 }
+
+func TestAWaitDoesNotExit0WhileAFailureThatWasLeftOutStands(t *testing.T) {
+	some := taken(1)
+	some.Incomplete = true
+	for _, answers := range [][]any{{api.Receipt{Incomplete: true}, api.JobStatus{}}, {some, ended(1, 0)}} {
+		for _, line := range []string{"rerun billing", "backfill billing --from 1h"} {
+			_, environ := scripted(t, answers...)
+			shardcar(t, environ, strings.Fields(line+" --wait")...).expect(1, "shardcar status billing --busy")
+			_, environ = scripted(t, answers...)
+			shardcar(t, environ, strings.Fields(line)...).expect(0)
+		}
+	}
+}

@@ -689,6 +689,7 @@ components:
         message: *string
         runs: {type: integer, description: "Runs asked for, cancelled or resolved."}
         stopping: {type: integer, description: "Those of a cancel's `runs` whose call is still open, so that the app may still be working."}
+        incomplete: {type: boolean, description: "A rerun or backfill of shards left out a run that ended without success, because that run is held or an earlier order is sending it again."}
         scheduledAt: {<<: *time, description: "The first fire that was asked for, or from which an edit holds."}
         progress:
           type: object

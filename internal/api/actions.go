@@ -49,6 +49,9 @@ type Receipt struct {
 	Runs    int    `json:"runs"`    // asked for, cancelled or resolved
 	// Stopping counts those of a cancel's Runs whose call is still open, so that the app may still be working.
 	Stopping int `json:"stopping,omitempty"`
+	// Incomplete is set if a rerun or backfill left out a run that ended without
+	// success, because that run is held or an earlier order is sending it again.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// ScheduledAt is the first fire that was asked for, or from which an edit holds.
 	ScheduledAt time.Time      `json:"scheduledAt,omitzero"`
 	Progress    *ProgressQuery `json:"progress,omitempty"` // set when runs were asked for

@@ -24,10 +24,11 @@ func (o *Operator) ask(ctx context.Context, name string, verb api.Verb, a api.Ac
 			}
 			switch {
 			case a.DryRun && plan.Runs == 0:
-				receipt = preview(name, verb, &plan, doneNote(verb, &plan)+heldNote(view, a.Shards))
+				receipt = preview(name, verb, &plan, leftOutNote(verb, &plan)+heldNote(view, a.Shards))
 				return nil
 			case plan.Runs == 0:
-				receipt.Message = "nothing to " + string(verb) + ": no run matches" + doneNote(verb, &plan) + heldNote(view, a.Shards)
+				receipt.Message = "nothing to " + string(verb) + ": no run matches" + leftOutNote(verb, &plan) + heldNote(view, a.Shards)
+				receipt.Incomplete = incomplete(view, verb, &a, &plan)
 				return nil
 			}
 			tx, control := view.Begin(), s.Control.Ask(id, plan.Triggers, plan.Runs, s.Now)
@@ -48,12 +49,17 @@ func (o *Operator) ask(ctx context.Context, name string, verb api.Verb, a api.Ac
 		} else if a.DryRun {
 			receipt = preview(name, verb, &plan, ", since a request with this id was already taken")
 			return nil
+		} else if verb != api.Trigger {
+			if err := skim(ctx, view, nil); err != nil { // a repeat must see the holds too
+				return err
+			}
 		}
 		notes := notesOn(view, s, verb, &plan)
 		request, _ := view.Control().Request(id)
 		receipt = api.Receipt{
 			Message: fmt.Sprintf("%s of %s asked for: %s, from the fire at %s", verb, name, plural(request.Runs, "run"), request.Fire) + notes + heldNote(view, a.Shards),
 			Runs:    request.Runs, ScheduledAt: request.Fire.UTC(), Progress: &api.ProgressQuery{First: request.First, Last: request.Last},
+			Incomplete: incomplete(view, verb, &a, &plan),
 		}
 		return nil
 	})
@@ -61,7 +67,7 @@ func (o *Operator) ask(ctx context.Context, name string, verb api.Verb, a api.Ac
 }
 
 func notesOn(view *coord.View, s *job.Situation, verb api.Verb, plan *query.Plan) string {
-	notes := doneNote(verb, plan)
+	notes := leftOutNote(verb, plan)
 	if plan.Empty > 0 {
 		notes += "; " + plural(plan.Empty, "run") + " will have an empty window, since the time of a skipped fire goes to the shard's next run"
 	}
@@ -74,11 +80,28 @@ func notesOn(view *coord.View, s *job.Situation, verb api.Verb, plan *query.Plan
 	return notes
 }
 
-func doneNote(verb api.Verb, plan *query.Plan) string {
-	if verb != api.Backfill || plan.Done == 0 {
-		return ""
+func leftOutNote(verb api.Verb, plan *query.Plan) (note string) {
+	if verb == api.Backfill && plan.Done > 0 {
+		note = "; it leaves out " + plural(plan.Done, "run") + ` that had succeeded or been resolved, which only "again": true sends`
 	}
-	return "; it leaves out " + plural(plan.Done, "run") + ` that had succeeded or been resolved, which only "again": true sends`
+	if plan.Unsettled > 0 {
+		note += "; it leaves out " + plural(plan.Unsettled, "run") + " without success that a hold or an earlier order keeps open"
+	}
+	return note
+}
+
+// incomplete gives api.Receipt.Incomplete. A held run is looked for in the records too,
+// since a rerun of the newest fire, and a repeated request, do not plan its fire.
+func incomplete(view *coord.View, verb api.Verb, a *api.Action, plan *query.Plan) bool {
+	if verb == api.Trigger {
+		return false
+	}
+	for item := job.GateItem; item < view.Plan().Records; item++ {
+		if run := heldRun(view, item); run != nil && (a.Shards.Selects(item) || run.Hook == job.BeforeHook) && within(periodOf(a), run.Fire) {
+			return true
+		}
+	}
+	return plan.Unsettled > 0
 }
 
 func thenNote(then string, plan *query.Plan) string {

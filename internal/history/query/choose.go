@@ -55,6 +55,9 @@ func (p *planner) choose(f *fire, count int) (choice, error) {
 			continue
 		}
 		if p.job.Open(f.at, item) {
+			if run != nil && !run.closed() {
+				p.Unsettled++
+			}
 			continue
 		}
 		w := unseen
@@ -88,10 +91,13 @@ func (p *planner) chooseHooks(f *fire, all runs, count int, c *choice) {
 	if hook := cmp.Or(before, after); hook != nil && !history.IsUnsent(hook.Standing) {
 		c.hook = new(p.windowOf(f, hook))
 	}
-	if len(c.shards) > 0 || len(p.Shards) > 0 || p.job.Open(f.at, job.GateItem) {
-		return
+	switch {
+	case len(c.shards) > 0 || len(p.Shards) > 0 || after == nil || !after.missesHook():
+	case p.job.Open(f.at, job.GateItem):
+		p.Unsettled++
+	default:
+		c.afterHookOnly = true
 	}
-	c.afterHookOnly = after != nil && after.missesHook()
 }
 
 // unseenWindow is the window of a run that has no entry.

@@ -32,6 +32,8 @@ type Plan struct {
 	Runs     int
 	Empty    int // runs whose windows will be empty
 	Done     int // runs that a backfill left out, since they succeeded or were resolved
+	// Unsettled counts the runs that had ended without success, and were left out since they are open.
+	Unsettled int
 	// Partial counts the fires for which the registry has no outcome of some shard
 	// that is not asked for. THEN cannot follow those.
 	Partial int
