@@ -147,7 +147,7 @@ func (c *cli) next() *cobra.Command {
 
 // nextFires gives up to n fires, as the clocks of zone show them.
 func nextFires(cron, zone string, after time.Time, n int) ([]string, error) {
-	s, err := schedule.Parse(cron, zone)
+	s, err := schedule.ParseNew(cron, zone)
 	if err != nil {
 		return nil, usageError{err}
 	}

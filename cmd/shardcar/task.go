@@ -117,7 +117,7 @@ func (c *cli) taskTimeFlags(cmd *cobra.Command, request *job.TaskRequest) {
 		return nil
 	})
 	cmd.Flags().Func("cron", "run it at each fire of this `EXPR`, until it is cancelled", func(text string) error {
-		_, err := schedule.Parse(text, "UTC")
+		_, err := schedule.ParseNew(text, "UTC")
 		request.Cron = text
 		return err
 	})

@@ -56,3 +56,17 @@ func TestEditSaysWhyItRefuses(t *testing.T) {
 	})
 	mentions(t, err, "8 problems", "identity", "shardcar disable", "own declaration", "did you mean cron?", "item 1 is beyond", "cycle", "twice", "must not be longer")
 }
+
+func TestAnIntervalWithASpaceInsideANumberIsRefusedOnlyWhenItIsNew(t *testing.T) {
+	_, err := Load([]string{"SHARDCAR_JOB_NAME=billing", "SHARDCAR_JOB_CRON=@every 1 30s"})
+	mentions(t, err, "SHARDCAR_JOB_CRON", "space inside a number", "@every 130s")
+	stored := load(t, "JOB_CRON=@every 1 m 30 s").Jobs[0].Definition
+	_, err = Edit("billing", stored, map[string]string{"cron": "@every 1 30s"})
+	mentions(t, err, "cron", "space inside a number")
+
+	stored.Cron = "@every 1 30s"
+	stored = edit(t, stored, map[string]string{"shards": "2"})
+	if fires := NextFires(&stored, 1, 1); len(fires) != 1 || fires[0].Unix() != 130 {
+		t.Errorf("the stored job fires at %v", fires)
+	}
+}

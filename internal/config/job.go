@@ -197,7 +197,7 @@ func jobSettings() table[draft] {
 
 // parseCron gives expressions that differ only in spaces and case one spelling.
 func parseCron(text string) (string, error) {
-	if _, err := schedule.Parse(text, "UTC"); err != nil {
+	if _, err := schedule.ParseNew(text, "UTC"); err != nil {
 		return "", err
 	}
 	text = strings.Join(strings.Fields(text), " ")

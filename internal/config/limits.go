@@ -15,7 +15,8 @@ const maxRate = 100_000 // calls in a second
 var errRate = errors.New("must be calls and a period, such as 5/s, 100/1m or 1000/h")
 
 func parseRate(text string) (job.Rate, error) {
-	calls, period, _ := strings.Cut(strings.ToLower(strings.Join(strings.Fields(text), "")), "/")
+	calls, period, _ := strings.Cut(strings.ToLower(text), "/")
+	calls, period = strings.TrimSpace(calls), strings.TrimSpace(period)
 	n, err := parseInt(calls, 1, 1_000_000_000)
 	if err != nil || period == "" {
 		return job.Rate{}, errRate

@@ -57,6 +57,20 @@ func Parse(expr, zone string) (*Schedule, error) {
 	return s, nil
 }
 
+// ParseNew is Parse for an expression that is not stored yet. It also refuses
+// "@every 1 30s", which Parse reads as 130 seconds because stored jobs and tasks may have it.
+func ParseNew(expr, zone string) (*Schedule, error) {
+	s, err := Parse(expr, zone)
+	if err != nil || s.interval == 0 {
+		return s, err
+	}
+	interval := strings.Join(strings.Fields(expr)[1:], " ")
+	if _, err := ParseDuration(interval); err != nil {
+		return nil, fmt.Errorf("@every %q: the interval has a space inside a number; give each number its unit, as in 1m 30s, or write @every %ds", interval, s.interval)
+	}
+	return s, nil
+}
+
 func parse(expr string) (*Schedule, error) {
 	if len(expr) > maxLength {
 		return nil, fmt.Errorf("the expression has %d bytes; the limit is %d", len(expr), maxLength)

@@ -50,7 +50,8 @@ func TestABadRequestIsRefusedByName(t *testing.T) {
 		`{"at": "2027-01-15T02:00:00"}`: "no offset", `{"at": "2027-01-15"}`: "no offset",
 		`{"after": "0s", "cron": "@daily"}`: "one kind of time", `{"timeZone": "UTC"}`: `only with "cron"`,
 		`{"cron": "0 0 30 2 *"}`: "never fires", `{"cron": "daily"}`: "5 fields", `{"cron": "@daily", "timeZone": "Mars"}`: `"timeZone"`,
-		`{"tasks": {}}`: "must be a list", `{"tasks": [], "key": "a"}`: `a batch takes "tasks"`, `{"tasks": [{}, null]}`: "tasks[1]: it must be",
+		`{"cron": "@every 1 30s"}`: "space inside a number",
+		`{"tasks": {}}`:            "must be a list", `{"tasks": [], "key": "a"}`: `a batch takes "tasks"`, `{"tasks": [{}, null]}`: "tasks[1]: it must be",
 	} {
 		if _, _, err := taskjson.Post([]byte(body)); err == nil || !strings.Contains(err.Error(), want) || errors.As(err, new(taskjson.TooLargeError)) {
 			t.Errorf("%s gave %v, want %q", body, err, want)

@@ -101,7 +101,7 @@ func parseCron(cron, zone string) (_, canonicalZone string, _ error) {
 		}
 		canonicalZone = location.String()
 	}
-	s, err := schedule.Parse(cron, canonicalZone)
+	s, err := schedule.ParseNew(cron, canonicalZone)
 	if err != nil {
 		return "", "", fmt.Errorf(`"cron": %w`, err)
 	}
