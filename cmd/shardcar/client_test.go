@@ -38,29 +38,48 @@ func TestEachCommandAsksForWhatWasTyped(t *testing.T) {
 func TestAWrongCommandLineExitsWith2AndAsksNothing(t *testing.T) {
 	s, environ := scripted(t, api.Receipt{})
 	for line, want := range map[string]string{
-		"stauts":                     "status",
-		"trigger":                    "JOB is missing",
-		"trigger|":                   "JOB is empty",
-		"cancel|j|3":                 `unexpected argument "3"`,
-		"cancel|j|--shards|":         "names no shard",
-		"cancel|j|--shards|7-3":      "range of shards",
-		"cancel|j|--at|":             "must be a time",
-		"rerun|j|--from|01/02/2027":  "could be",
-		"cancel|j|--shards|,":        "names no shard",
-		"rerun|j|--again":            "unknown flag",
-		"rerun|j|--definition|old":   "current",
-		"backfill|j":                 "needs --from",
-		"resolve|j|--as|fine":        "retry",
-		"disable|j":                  "INSTANCE is missing",
-		"edit|j|cron=0|3":            "needs quotes",
-		"edit|j|shards=1|shards=2":   "twice",
-		"runs|j|--limit|0":           "at least 1",
-		"audit|j|--wait":             "needs --rerun",
-		"status|--addr|http://u:p@h": "no password",
+		"stauts":                         "status",
+		"trigger":                        "JOB is missing",
+		"trigger|":                       "JOB is empty",
+		"cancel|j|3":                     `unexpected argument "3"`,
+		"cancel|j|--shards|":             "names no shard",
+		"cancel|j|--shards|7-3":          "range of shards",
+		"cancel|j|--at|":                 "must be a time",
+		"rerun|j|--from|01/02/2027":      "could be",
+		"cancel|j|--shards|,":            "names no shard",
+		"rerun|j|--again":                "unknown flag",
+		"rerun|j|--definition|old":       "current",
+		"next|@every 1 30s":              "space inside a number",
+		"task|add|j|--cron|@every 1 30s": "space inside a number",
+		"backfill|j":                     "needs --from",
+		"resolve|j|--as|fine":            "retry",
+		"disable|j":                      "INSTANCE is missing",
+		"edit|j|cron=0|3":                "needs quotes",
+		"edit|j|shards=1|shards=2":       "twice",
+		"runs|j|--limit|0":               "at least 1",
+		"audit|j|--wait":                 "needs --rerun",
+		"status|--addr|http://u:p@h":     "no password",
 	} {
 		shardcar(t, environ, strings.Split(line, "|")...).expect(2, want)
 	}
 	same(t, len(s.questions()), 0)
+}
+
+func TestAFlagThatIsGivenEmptyIsRefused(t *testing.T) {
+	s, environ := scripted(t, api.Errorf(api.Conflict, "it was asked"))
+	for _, line := range []string{
+		"trigger j --id", "rerun j --id", "backfill j --from 1h --id", "audit j --rerun --id", "signal j --id", "task rerun j k --id",
+		"task add j k --replace --id", "task add j k --cron @daily --zone", "signal j --name", "runs j --key", "pause j --addr", "next @daily --zone",
+	} {
+		args := strings.Fields(line)
+		shardcar(t, environ, append(args, "")...).expect(2, args[len(args)-1]+" is empty")
+	}
+	shardcar(t, environ, "trigger", "j", "--id", " ").expect(2, "--id is empty")
+	same(t, len(s.questions()), 0)
+
+	shardcar(t, environ, "pause", "j", "--reason", "").expect(1, "it was asked")
+	shardcar(t, environ, "task", "list", "j", "--prefix", "").expect(1, "it was asked")
+	shardcar(t, environ, "runs", "j", "--key", " ").expect(1, "it was asked")
 }
 
 func TestAFailureNamesItsRemedy(t *testing.T) {

@@ -113,7 +113,8 @@ An answer that shows a problem ends with the command to type next. [Operating](o
 | The sidecar | A command talks to the sidecar at ´--addr´, or else at ´SHARDCAR_LISTEN´, and never through an HTTP proxy. All commands but ´drain´ and ´health´ act on the whole cluster. |
 | The token | It comes from ´SHARDCAR_TOKEN´ or ´SHARDCAR_TOKEN_FILE´. |
 | ´--json´ | It prints one JSON document in the [API's](api.md) shape, with all pages joined. Tables cut long text short, and JSON does not. Warnings and progress go to standard error. |
-| Exit status | It is 0 for success, 2 for a wrong argument or setting, and 1 for any other failure. A gap in an ´audit´ is a failure, and so is a run that ´--wait´ saw end without success. |
+| Exit status | It is 0 for success, 2 for a wrong argument or setting, and 1 for any other failure. A gap in an ´audit´ is a failure, and so is a run that ´--wait´ saw end without success, or [had to leave out](operating.md#running-a-fire-again). |
+| An empty value | ´--id ""´, ´--addr ""´ and the like are refused, so that an unset shell variable cannot select the default. ´--reason´ and ´--prefix´ may be empty. |
 | A task's key | Put a key that starts with ´-´ after ´--´. A child's key needs ´--parent´. Tables quote a key that has spaces or control characters. |
 | ´--shards´ | Write ´3´ or ´0-7,12´. A list that names no shard is refused. |
 | ´--from´, ´--to´ | Both ends are included. {times} A date may have any spelling with only one reading, such as ´2027/1/15´ or ´15 Jan 2027´. So ´01/02/2027´ is refused. |

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/job"
@@ -19,6 +21,21 @@ import (
 const timeHelp = `A TIME is a date with or without a time of day, today, yesterday, now, or a
 duration ago such as 24h or 7d. Without an offset it is in the job's time zone.
 A date given to --to takes that whole day.`
+
+// refuseEmptyFlags keeps an unset shell variable from selecting a text flag's default,
+// such as a random --id or the local sidecar. The flags of other types check their own values.
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		text := flag.Value.String()
+		if flag.Name != "key" { // a task's key may be all spaces
+			text = strings.TrimSpace(text)
+		}
+		if text == "" && flag.Value.Type() == "string" && flag.Name != "reason" && flag.Name != "prefix" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
+}
 
 // shardsFlag refuses an empty value, so that an unset shell variable cannot select every shard.
 func shardsFlag(cmd *cobra.Command, shards *job.Set) {

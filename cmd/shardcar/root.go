@@ -29,7 +29,11 @@ type cli struct {
 
 func (c *cli) run(ctx context.Context, args []string) error {
 	root, started := c.root(), false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := refuseEmptyFlags(cmd)
+		started = err == nil
+		return err
+	}
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
