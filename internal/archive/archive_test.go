@@ -28,6 +28,8 @@ func TestABadDSNIsRefusedWithoutItsPassword(t *testing.T) {
 		"postgres://u:12/marker@127.0.0.1/db":                      "percent-encode",
 		"postgres://u:a@b/marker@127.0.0.1/db":                     "percent-encode",
 		"postgres://u:12?marker@127.0.0.1/db":                      "percent-encode",
+		"mysql://u:a@b/c?marker=1@127.0.0.1/db":                    "percent-encode",
+		"mysql://127.0.0.1/db?password=a&marker=1":                 "after its password",
 		"mysql://u:12#marker@127.0.0.1/db":                         "percent-encode",
 		"mysql://u:marker%zz@127.0.0.1/db":                         "percent-encode",
 		"mysql://u:marker@tcp(127.0.0.1:3306)/db":                  "not a URL like",

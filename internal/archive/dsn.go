@@ -53,7 +53,7 @@ func mySQLConnector(address *url.URL) (driver.Connector, error) {
 	if config.DBName = strings.TrimPrefix(address.Path, "/"); config.DBName == "" {
 		return nil, errors.New("must name a database, as in mysql://user:password@host/database")
 	}
-	if err := errors.Join(dsn.CheckVariables(config.Params, "MySQL"), setSSL(config, ssl["sslmode"], ssl["sslca"])); err != nil {
+	if err := errors.Join(dsn.CheckVariables(config.Params, address.RawQuery, "MySQL"), setSSL(config, ssl["sslmode"], ssl["sslca"])); err != nil {
 		return nil, err
 	}
 	config.User = address.User.Username()

@@ -30,13 +30,14 @@ func ParseURL(text string) (*url.URL, error) {
 		address.User == nil && address.Path == "" && strings.Contains(address.RawQuery, "@") {
 		return nil, notURL
 	}
-	options, err := url.ParseQuery(address.RawQuery)
-	if err != nil {
+	if _, err := url.ParseQuery(address.RawQuery); err != nil {
 		return nil, errors.New("has options that cannot be read; join them with &, and percent-encode any of ; & % in a value")
 	}
-	for name := range options {
-		if strings.Contains(name, "@") { // the rest of a password with a ? in it, which CheckVariables would quote
-			return nil, notURL
+	// An @ in any other option may end a password that has a ? in it. Its parts would be quoted as a host and as options.
+	takesAt := regexp.MustCompile(`^(user|password|passfile|host|dbname|application_name|ssl[\w-]+)=`)
+	for option := range strings.SplitSeq(address.RawQuery, "&") {
+		if strings.Contains(option, "@") && !takesAt.MatchString(option) {
+			return nil, errors.New("has an @ among its options; percent-encode any of / ? # % in the password, and an @ in an option as %40")
 		}
 	}
 	for host := range strings.SplitSeq(hosts, ",") {
@@ -55,11 +56,17 @@ func ParseURL(text string) (*url.URL, error) {
 // CheckVariables refuses options that neither the driver nor a server has. A driver
 // sends any option that it does not know to the server, as a variable to set. Those
 // that were meant for another driver, such as useSSL, then fail every connection.
-func CheckVariables(variables map[string]string, product string) error {
+// text is what the options were read from, in the order in which they were written.
+func CheckVariables(variables map[string]string, text, product string) error {
 	variable := regexp.MustCompile(`(?i)^(\w+[_.][\w.]+|autocommit|datestyle|intervalstyle|jit|options|role|timezone)$`)
 	foreign := regexp.MustCompile(`(?i)^(pool_|connection_limit$|ssl_)`)
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		if !variable.MatchString(name) || foreign.MatchString(name) || product == "MySQL" && strings.EqualFold(name, "timezone") {
+			// What follows a password with a bare & or space in it is the rest of that password.
+			if at := regexp.MustCompile(`(?i)password\s*=`).FindStringIndex(text); at != nil && !strings.Contains(text[:at[1]], name+"=") {
+				return fmt.Errorf("has an option after its password that is neither one of the %s driver's nor a variable of the server; "+
+					"if that is part of the password, percent-encode it in a URL, or else put the password in single quotes", product)
+			}
 			return fmt.Errorf("has the option %.40q, which is neither one of the %s driver's nor a variable of the server", name, product)
 		}
 	}
@@ -88,7 +95,7 @@ func Postgres(text string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, errors.New("has a port or an option that PostgreSQL does not take, or names a file that cannot be read")
 	}
-	return config, CheckVariables(config.RuntimeParams, "PostgreSQL")
+	return config, CheckVariables(config.RuntimeParams, text, "PostgreSQL")
 }
 
 func severalServers(config *pgx.ConnConfig) bool {

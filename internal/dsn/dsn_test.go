@@ -30,10 +30,24 @@ func TestPostgresRefusalsHoldNoPassword(t *testing.T) {
 		"postgres://shop:marker@db/orders?pool_max_conns=":  "pool_max_conns",
 		"postgres://shop:m@r?ker@db/orders?sslmode=disable": "percent-encode",
 		"postgres://shop:12/mar?ker@db/orders":              "percent-encode",
+		"postgres://shop:m@r?ker=1@db/orders":               "percent-encode",
+		"postgres://shop:m@r?ker=1&b=2@db/orders":           "percent-encode",
+		"postgres://shop:m@r?mar_ker=1@db/orders":           "percent-encode",
+		"postgres://shop:12/mar?ker=1@db/orders":            "percent-encode",
+		"postgres://db/orders?password=mar&ker=1":           "after its password",
+		"host=db password=mar ker=1":                        "after its password",
+		"host=db schema=public password=marker":             `"schema"`,
 		"host=db password='marker":                          "does not take",
 	} {
 		if _, err := Postgres(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "ker") || strings.Contains(err.Error(), "mysql") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestALoginInTheOptionsMayHaveAnAtSign(t *testing.T) {
+	c, err := Postgres("postgres://db/orders?user=shop@corp&password=m@rker&application_name=a@b&search_path=c%40d")
+	if err != nil || c.User != "shop@corp" || c.Password != "m@rker" || c.RuntimeParams["search_path"] != "c@d" {
+		t.Errorf("got %+v (%v)", c, err)
 	}
 }
