@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shardcar/shardcar/coord"
 	"github.com/shardcar/shardcar/internal/api"
 	"github.com/shardcar/shardcar/internal/job"
 	"github.com/shardcar/shardcar/internal/registry"
@@ -113,6 +114,26 @@ func TestTheLogIsBoundedAndTriggersPushNoPauseOutOfIt(t *testing.T) {
 		f.must(err)
 		if _, actions := f.events(); actions != "trigger trigger trigger pause" || rows != job.MaxEvents+1 {
 			t.Errorf("got %q, in %d rows", actions, rows)
+		}
+	})
+}
+
+func TestAnEditThatAConflictMakesARealChangeHasItsEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.inject(func(ops []registry.Op, call func() error) error {
+			if ops != nil {
+				f.heal()
+				other := Operator{Session: func() *coord.Session { return f.leader }}
+				_, err := other.Edit(t.Context(), "j", map[string]string{"max_attempts": "7"})
+				f.must(err)
+			}
+			return call()
+		})
+		_, err := f.Edit(t.Context(), "j", map[string]string{"max_attempts": "3"}) // which is the default
+		f.must(err)
+		if all, actions := f.events(); actions != "edit edit" || fmt.Sprint(all[0].Changes) != "map[max_attempts:{7 3}]" {
+			t.Errorf("got %+v", all)
 		}
 	})
 }

@@ -37,7 +37,10 @@ func (o *Operator) Edit(ctx context.Context, name string, settings map[string]st
 			}
 			before = cmp.Or(before, s.Plan)
 			if event.Changes = job.Changes(&view.Config().Definition, &def); len(event.Changes) == 0 {
-				event.Drop()
+				// Only this attempt goes without the event. After a conflict, the next may be a real change.
+				if err := view.Attach(ctx, nil, s.Now); err != nil {
+					return err
+				}
 			}
 			tx := view.Begin()
 			tx.SetConfig(view.Config().Edit(def, s.Now))
