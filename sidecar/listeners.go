@@ -38,6 +38,11 @@ type localFire struct {
 	before chan struct{} // closed when that hook has ended; nil until a shard's call is about to start
 }
 
+func (l *listeners) hasHooks() bool {
+	t := &l.declared().Target
+	return t.InstanceBeforeURL != "" || t.InstanceAfterURL != ""
+}
+
 func (l *listeners) find(fire job.Time) *localFire {
 	if i := slices.IndexFunc(l.fires, func(f *localFire) bool { return f.call.ScheduledAt == fire }); i >= 0 {
 		return l.fires[i]
@@ -47,7 +52,7 @@ func (l *listeners) find(fire job.Time) *localFire {
 
 // claimed notes a shard's claim, and has its call wait for the first hook.
 func (l *listeners) claimed(rd *round, c *call) {
-	if t := &l.declared().Target; c.Hook != "" || (t.InstanceBeforeURL == "" && t.InstanceAfterURL == "") {
+	if c.Hook != "" || !l.hasHooks() {
 		return
 	}
 	l.mu.Lock()
@@ -96,7 +101,11 @@ func (l *listeners) before(ctx context.Context, c *job.Call) {
 }
 
 // after calls the hook of each fire that this instance has finished with.
+// It ends idle rounds too, so the count of failures is exposed before the first fire.
 func (l *listeners) after(rd *round) {
+	if l.hasHooks() {
+		l.log.counts.HasInstanceHooks()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fires = slices.DeleteFunc(l.fires, func(f *localFire) bool {
@@ -143,7 +152,7 @@ func (l *listeners) start(f *localFire, hook job.Hook, items job.Set) chan struc
 			<-earlier
 		}
 		if answer := l.log.client.Send(ctx, target, call); answer.Kind != job.Done {
-			l.log.counts.ListenerFailed()
+			l.log.counts.InstanceHookFailed()
 			l.log.log.Warn("a hook of this instance failed; its shards go on", "hook", string(hook), "fire", call.ScheduledAt.String(), "error", answer.Text)
 		}
 	})

@@ -82,7 +82,7 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 			out.counter(runs, j.runs[i], name, string(outcome))
 		}
 		out.counter(retries, j.retries, name)
-		if j.failedHooks > 0 {
+		if j.hasHooks || j.failedHooks > 0 {
 			out.counter(failedHooks, j.failedHooks, name)
 		}
 		out.counter(lost, j.lost, name)

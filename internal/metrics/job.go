@@ -31,6 +31,7 @@ type counts struct {
 	retries, lost      int
 	unreadSignals      int
 	failedHooks        int
+	hasHooks           bool
 	lastSuccess        job.Time
 	lateness, duration histogram
 }
@@ -80,8 +81,15 @@ func (j *Job) Retried() {
 	j.retries++
 }
 
-// ListenerFailed counts a failed call of one of the instance's own hooks.
-func (j *Job) ListenerFailed() {
+// HasInstanceHooks exposes the count of their failures from zero. Other jobs are spared that series.
+func (j *Job) HasInstanceHooks() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.hasHooks = true
+}
+
+// InstanceHookFailed counts a failed call of one of the instance's own hooks.
+func (j *Job) InstanceHookFailed() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.failedHooks++

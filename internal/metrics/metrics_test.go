@@ -42,7 +42,7 @@ func busy() *Metrics {
 	j.Recorded(&job.Entry{Held: true, Started: 1000, Recorded: 5000}, 1)
 	j.Started(20 * time.Millisecond)
 	j.Retried()
-	j.ListenerFailed()
+	j.InstanceHookFailed()
 	j.Overflow(7)
 	return m
 }
@@ -67,6 +67,17 @@ func TestAScrapeShowsWhatHappened(t *testing.T) {
 	}
 	if strings.Contains(got, `seconds{job_name="idle"`) || strings.Contains(got, `_bucket{job_name="idle"`) {
 		t.Error("a job that never ran has times")
+	}
+}
+
+func TestOnlyAJobWithInstanceHooksCountsTheirFailuresFromZero(t *testing.T) {
+	m := busy()
+	m.Job("hooked").HasInstanceHooks()
+	got := scrape(t, m)
+	for series, want := range map[string]bool{`"hooked"} 0`: true, `"账单"} 1`: true, `"idle"`: false} {
+		if strings.Contains(got, "\nshardcar_instance_hook_failures_total{job_name="+series) != want {
+			t.Errorf("the series of %s: want %v", series, want)
+		}
 	}
 }
 

@@ -59,6 +59,7 @@ func TestEachInstanceCallsItsHooksAroundItsShardsAndTheirFailureStopsNone(t *tes
 	})
 	a, _ := c.Start("a"), c.Start("b")
 	a.AwaitShares("a:3 b:3")
+	a.AwaitMetrics(`instance_hook_failures_total{job_name="billing"} 0`)
 	a.Do("trigger", "billing", "--wait")
 	c.App.Await(2, toPath("/close"))
 	for _, name := range []string{"a", "b"} {
