@@ -179,7 +179,7 @@ With INSTANCE, any other instance refuses. Name it whenever --addr may lead to
 several, as a load balancer's does.`,
 		Example: "  shardcar drain\n  shardcar drain pod-a --addr cron.example.com:7420",
 	}, func(ctx context.Context, client *api.Client, args []string) error {
-		receipt, err := client.DrainNamed(ctx, strings.Join(args, ""))
+		receipt, err := client.Drain(ctx, strings.Join(args, ""))
 		return c.showReceipt(receipt, err, "To repeat it safely, name the instance: shardcar drain INSTANCE")
 	})
 }

@@ -66,10 +66,8 @@ func (c *Client) Health(ctx context.Context) error {
 }
 
 // Drain returns when the instance has handed its shards over, however long that takes.
-func (c *Client) Drain(ctx context.Context) (Receipt, error) { return c.DrainNamed(ctx, "") }
-
-// DrainNamed is Drain, but only if the request reaches the instance of this name.
-func (c *Client) DrainNamed(ctx context.Context, instance string) (Receipt, error) {
+// Unless instance is empty, only the instance of that name takes the request.
+func (c *Client) Drain(ctx context.Context, instance string) (Receipt, error) {
 	var body any
 	if instance != "" {
 		body = map[string]string{"instance": instance}

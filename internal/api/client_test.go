@@ -54,7 +54,7 @@ func TestTheTokenFollowsNoProxyOrRedirect(t *testing.T) {
 
 func TestAnotherServerIsNotTakenForASidecar(t *testing.T) {
 	port := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>")) })
-	if _, err := newClient(t, ":"+port).Drain(t.Context()); err == nil || !strings.Contains(err.Error(), "not a sidecar's") {
+	if _, err := newClient(t, ":"+port).Drain(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "not a sidecar's") {
 		t.Errorf("error: %v", err)
 	}
 }

@@ -118,7 +118,7 @@ func TestExportOutlivesARestartOfItsSidecar(t *testing.T) {
 func TestExportMovesAtADrainAndRepeatsNoPage(t *testing.T) {
 	e := startExport(t, appKey)
 	worker, _ := e.underWay()
-	if _, err := worker.API.Drain(t.Context()); err != nil {
+	if _, err := worker.API.Drain(t.Context(), ""); err != nil {
 		t.Fatal(err)
 	}
 	worker.Kill() // as the pod ends after its drain
