@@ -118,11 +118,11 @@ func (q *committer) send(batch []*commit) {
 		if len(batch) == 0 {
 			return
 		}
-		var ops []registry.Op
-		for _, c := range batch {
-			ops = append(ops, c.ops...)
+		parts := make([][]registry.Op, len(batch))
+		for i, c := range batch {
+			parts[i] = c.ops
 		}
-		_, err := q.direct(q.session, ops...)
+		_, err := q.direct(q.session, slices.Concat(parts...)...)
 		switch refusal, _ := errors.AsType[*registry.OpError](err); {
 		case errors.Is(err, registry.ErrDisconnected):
 			inDoubt = true

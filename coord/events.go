@@ -32,9 +32,6 @@ type PendingEvent struct {
 	keys []string // the log as it was last read, with this event's key first
 }
 
-// Drop says that the order changes nothing, and so makes no event.
-func (p *PendingEvent) Drop() { p.done = true }
-
 // Attach has the next transaction of v that writes anything store p too. It must
 // follow each Refresh, since an attempt whose reply was lost may have stored it.
 func (v *View) Attach(ctx context.Context, p *PendingEvent, now job.Time) error {

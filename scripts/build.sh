@@ -4,4 +4,5 @@
 # Dockerfile all come through here. GOOS, GOARCH and VERSION are honoured.
 set -eu
 
-CGO_ENABLED=0 exec go build -trimpath -ldflags "-s -w -X main.version=${VERSION:-dev}" -o "$1" ./cmd/shardcar
+# The tag leaves out gRPC's debug pages, whose templates would make the binary 4 MB larger.
+CGO_ENABLED=0 exec go build -tags grpcnotrace -trimpath -ldflags "-s -w -X main.version=${VERSION:-dev}" -o "$1" ./cmd/shardcar

@@ -41,9 +41,9 @@ type loop struct {
 
 func newLoop(sv *services, s *sessions, name string) *loop {
 	l := &loop{services: sv, sessions: s, name: name, idle: newStage()}
-	l.membership = coord.NewMembership(name, sv.log.With("job", name), l.wake)
-	l.assigner.client, l.assigner.wake = sv.client, l.wake
 	l.monitor = newMonitor(sv, name)
+	l.membership = coord.NewMembership(name, l.monitor.jobLog.log, l.wake)
+	l.assigner.client, l.assigner.wake = sv.client, l.wake
 	l.runner = newRunner(sv, s, l.monitor.jobLog, l.declared.Load, l.wake)
 	l.status.Store(&loopStatus{why: whyJoining})
 	return l

@@ -60,14 +60,22 @@ Exit status: 0 for success, 1 for failure, 2 for a wrong argument or setting.`,
   # Did it finish on every shard, and if not, why? Then run just the rest.
   shardcar audit billing
   shardcar audit billing --rerun --wait`,
-		Version:       versionName(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          func(cmd *cobra.Command, _ []string) error { return c.serve(cmd.Context()) },
+	}
+	// Cobra's own flag would need a template to print this line, and text/template
+	// keeps the linker from dropping unused methods, which take 4 MB.
+	printVersion := func(*cobra.Command, []string) { fmt.Fprintln(c.out, "shardcar", versionName()) }
+	wantsVersion := root.Flags().BoolP("version", "v", false, "print the version")
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if *wantsVersion {
+			printVersion(cmd, args)
+			return nil
+		}
+		return c.serve(cmd.Context())
 	}
 	root.SetOut(c.out)
 	root.SetErr(c.errOut)
-	root.SetVersionTemplate("shardcar {{.Version}}\n")
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
@@ -86,7 +94,7 @@ Exit status: 0 for success, 1 for failure, 2 for a wrong argument or setting.`,
 		Use:   "version",
 		Short: "Print the version",
 		Args:  takes(),
-		Run:   func(*cobra.Command, []string) { fmt.Fprintln(c.out, "shardcar", versionName()) },
+		Run:   printVersion,
 	})
 	return root
 }

@@ -142,6 +142,7 @@ func cpuTime(pid int) time.Duration {
 
 // profiled is a sidecar that writes a CPU profile and a heap profile, which the built one cannot.
 func profiled(ctx context.Context, path string) error {
+	runtime.MemProfileRate = 16 << 10 // a job takes less than the usual sample
 	cfg, err := config.Load(os.Environ())
 	if err != nil {
 		return err
