@@ -42,7 +42,7 @@ func newFixture(t *testing.T) fixture {
 		for range 4 { // enough to join, to lead, and to create the records
 			synctest.Wait()
 			member.Attach(session)
-			err := member.Update(t.Context(), d, self, f.now())
+			err := member.Update(t.Context(), d, func() job.Member { return self })
 			if err == nil && member.State == coord.Joined {
 				err = leader.Lead(t.Context(), member.View, nil, f.now())
 			}
