@@ -40,7 +40,7 @@ func (c *Client) assign(ctx context.Context, target *job.Target, question *job.Q
 	if err := errors.Join(setJobHeaders(request, target.Headers, "assign"), c.sign(request.Header, &job.Call{RunID: rand.Text()}, body)); err != nil {
 		return nil, err
 	}
-	response, err := c.direct.RoundTrip(request)
+	response, err := withoutRedirects(c.direct).Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("it gave no answer: %s", cause(err))
 	}

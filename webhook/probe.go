@@ -81,11 +81,7 @@ func (c *Client) fetchStatus(ctx context.Context, transport http.RoundTripper, m
 		return 0, err
 	}
 	request.Close = true // an idle connection would occupy an app with a single thread
-	client := http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	response, err := client.Do(request)
+	response, err := withoutRedirects(transport).Do(request)
 	if err != nil {
 		return 0, err
 	}

@@ -54,6 +54,15 @@ func (c *Client) transportFor(target *job.Target, hook job.Hook) http.RoundTripp
 	return c.direct
 }
 
+// withoutRedirects gives a client that returns a redirect as the reply. Unlike
+// a bare transport, it logs in with the user and the password of a URL.
+func withoutRedirects(transport http.RoundTripper) *http.Client {
+	return &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
 // proxyFromEnvironment is like http.ProxyFromEnvironment, but knows more ways
 // to write this machine's own address.
 func proxyFromEnvironment() func(*http.Request) (*url.URL, error) {
