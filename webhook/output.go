@@ -66,11 +66,8 @@ func (o *output) text() []byte {
 // decode turns a body into UTF-8 from the charset that its reply declares. One that is
 // UTF-8 already stays, since many servers declare ISO-8859-1 whatever they send.
 func (o *output) decode(header http.Header) {
-	if utf8.Valid(o.start) || header.Get("Content-Encoding") != "" {
+	if o.isUTF8() || header.Get("Content-Encoding") != "" {
 		return
-	}
-	if !o.whole() && utf8.Valid(bytes.TrimRight(o.start, string(utf8.RuneError))) {
-		return // only the cut has broken a letter
 	}
 	_, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	if charset, err := htmlindex.Get(parameters["charset"]); err == nil && charset != unicode.UTF8 {
@@ -78,6 +75,15 @@ func (o *output) decode(header http.Header) {
 			*part, _, _ = transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), *part) // these decoders return no error
 		}
 	}
+}
+
+// isUTF8 reports whether the output is text in UTF-8. ASCII in UTF-16 is valid UTF-8 too, but has NULs.
+func (o *output) isUTF8() bool {
+	start := o.start
+	if !o.whole() {
+		start = bytes.TrimRight(start, string(utf8.RuneError)) // the cut may have broken a letter
+	}
+	return utf8.Valid(start) && bytes.IndexByte(start, 0) < 0
 }
 
 func withoutBOM(data []byte) []byte {

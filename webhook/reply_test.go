@@ -195,3 +195,16 @@ func TestAReplyIsReadInTheCharsetThatItDeclares(t *testing.T) {
 		}
 	}
 }
+
+// ASCII text in UTF-16 is also valid UTF-8, with a NUL beside each letter.
+func TestAStepInUTF16WithoutAByteOrderMarkContinues(t *testing.T) {
+	t.Parallel()
+	letters := strings.Join(strings.Split(`{"continue": true}`, ""), "\x00")
+	for charset, body := range map[string]string{"utf-16": letters + "\x00", "UTF-16BE": "\x00" + letters} {
+		got := sendOne(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json; charset="+charset)
+			_, _ = io.WriteString(w, body)
+		}), sampleCall())
+		wantKind(t, got, job.Continue)
+	}
+}
