@@ -145,6 +145,13 @@ func digestMakesEveryNodePrivate(t *testing.T, z *testbed.ZooKeeper) {
 	owner.Want("/a", "private", 0)
 }
 
+// An ACL that the client had hashed with SHA-1 would lock the owner out of its nodes here.
+func TestDigestWorksWithTheServersOwnHash(t *testing.T) {
+	t.Parallel()
+	z := testbed.StartZooKeeperWith(t, testbed.ZooKeeperOptions{Config: "DigestAuthenticationProvider.digestAlg=SHA-256"})
+	digestMakesEveryNodePrivate(t, z)
+}
+
 // The manual warns of this, which is how ZooKeeper's auth scheme works.
 func clientCertificateSharesItsNodes(t *testing.T, z *testbed.ZooKeeper) {
 	options := fresh(z.Nodes[0].TLSAddr)
