@@ -29,7 +29,8 @@ func (c *Client) Probe(ctx context.Context, target *job.Target) error {
 	defer cancel()
 
 	var err error
-	if transport := c.transportFor(target, ""); target.HealthURL != "" {
+	transport := c.transportFor(target, "")
+	if target.HealthURL != "" {
 		err = c.checkHealth(ctx, transport, target.HealthURL)
 	} else {
 		err = c.connect(ctx, transport, target.URL)

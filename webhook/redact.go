@@ -37,7 +37,8 @@ func publishable(answer job.Answer, target *job.Target, callbackURL string, want
 		return signingSecret.ReplaceAllLiteralString(text, redacted)
 	}
 	text, output := withoutSecrets(answer.Text), answer.Result
-	switch answer.Result = nil; {
+	answer.Result = nil
+	switch {
 	case !wantResult || answer.Kind != job.Done:
 	case output == nil:
 		answer.Result, answer.ResultCut = resultOf(text)

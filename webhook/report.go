@@ -53,7 +53,8 @@ func parseComplete(body []byte) (job.Answer, error) {
 	}
 	answer := job.Answer{Kind: job.Done}
 	if result := fields["result"]; result != nil && string(result) != "null" {
-		if answer.Result = compact(result); json.Unmarshal(result, &answer.Text) != nil {
+		answer.Result = compact(result)
+		if json.Unmarshal(result, &answer.Text) != nil {
 			answer.Text = string(answer.Result)
 		}
 	}

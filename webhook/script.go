@@ -36,7 +36,8 @@ func (c *Client) runScript(ctx context.Context, target *job.Target, call *job.Ca
 	case status.ExitStatus() != 0:
 		answer = job.Answer{Kind: job.Retry, Status: status.ExitStatus(), Text: fmt.Sprint("exit status ", status.ExitStatus())}
 	default:
-		if answer = printed.answer("the script's output"); answer.Kind == job.Done && result.Leftovers {
+		answer = printed.answer("the script's output")
+		if answer.Kind == job.Done && result.Leftovers {
 			answer.Result = printed.text()
 			answer.Text = withDetail("the script left processes running, which were killed", printed.text())
 		}

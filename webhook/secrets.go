@@ -232,7 +232,8 @@ func (s *secretList) addArguments(arguments []string) {
 		case !strings.HasPrefix(argument, "--") && len(argument) > 2:
 			s.add("", argument[2:])
 		}
-		if flag = ""; strings.HasPrefix(argument, "-") && !assigned {
+		flag = ""
+		if strings.HasPrefix(argument, "-") && !assigned {
 			flag = argument
 		}
 	}

@@ -136,7 +136,8 @@ func withCheckpoint(answer job.Answer, checkpoint json.RawMessage) (job.Answer, 
 	if checkpoint == nil {
 		return answer, nil
 	}
-	switch answer.Checkpoint = compact(checkpoint); {
+	answer.Checkpoint = compact(checkpoint)
+	switch {
 	case len(answer.Checkpoint) > job.MaxCheckpoint:
 		return job.Answer{}, fmt.Errorf("%w: %d bytes, and the limit is %d (%d KiB)", ErrTooLarge, len(answer.Checkpoint), job.MaxCheckpoint, job.MaxCheckpoint>>10)
 	case !utf8.Valid(answer.Checkpoint):

@@ -158,7 +158,8 @@ func (r *Registry) publish(d *draft) {
 			continue
 		}
 		n := r.put(c.path, c.after.state)
-		if n.filed = r.file != nil && c.after.persistent(); n.filed {
+		n.filed = r.file != nil && c.after.persistent()
+		if n.filed {
 			n.Data = nil
 		} else {
 			n.Data = bytes.Clone(n.Data)

@@ -94,7 +94,8 @@ func (s *session) commit(caller context.Context, p *plan) (reply, error) {
 		}
 		return err
 	})
-	switch err = s.outcome(s.writes, err); {
+	err = s.outcome(s.writes, err)
+	switch {
 	case err != nil:
 		return reply{}, err
 	case sent.IsZero():

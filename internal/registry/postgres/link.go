@@ -86,7 +86,8 @@ func (l *link) dial(ctx context.Context) (err error) {
 	// A pooler shows itself by giving a process id of its own invention.
 	var pid uint32
 	if err = l.conn.QueryRow(ctx, "SELECT pg_catalog.pg_backend_pid()").Scan(&pid); err == nil {
-		if l.pooled.Store(pid != l.conn.PgConn().PID()); l.prepare != nil {
+		l.pooled.Store(pid != l.conn.PgConn().PID())
+		if l.prepare != nil {
 			err = l.prepare(ctx, l.conn)
 		}
 	}

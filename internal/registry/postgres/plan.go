@@ -143,7 +143,8 @@ func (p *plan) add(i int, op *registry.Op) error {
 		return registry.ErrNoNode
 	case op.Kind == registry.OpCheckEmpty:
 		e := p.entry(i, op.Path, false, false) // a table has no node of its own
-		p.needs, e.below = append(p.needs, need{i, e, registry.ErrNotEmpty}), 0
+		e.below = 0
+		p.needs = append(p.needs, need{i, e, registry.ErrNotEmpty})
 		return nil
 	}
 	e := p.entry(i, op.Path, op.Table != nil, true)
@@ -157,8 +158,11 @@ func (p *plan) add(i int, op *registry.Op) error {
 	case registry.OpCheck:
 		e.lock = max(e.lock, forShare)
 	case registry.OpSet:
-		e.lock, e.action, e.data, p.hasSet = max(e.lock, forNoKeyUpdate), cmp.Or(e.action, actUpdate), bytes.Clone(op.Data), true
+		e.lock = max(e.lock, forNoKeyUpdate)
+		e.action = cmp.Or(e.action, actUpdate)
+		e.data = bytes.Clone(op.Data)
 		e.version++
+		p.hasSet = true
 		p.changed(e, nodeEvent+e.path)
 	case registry.OpDelete:
 		return p.delete(i, e)
@@ -180,7 +184,8 @@ func (p *plan) entry(i int, at string, row, stored bool) *entry {
 	if stored {
 		p.needs = append(p.needs, need{i, e, registry.ErrNoNode})
 	} else {
-		p.needs, e.expected = append(p.needs, need{i, e, registry.ErrNodeExists}), absent
+		e.expected = absent
+		p.needs = append(p.needs, need{i, e, registry.ErrNodeExists})
 	}
 	return e
 }
@@ -192,7 +197,8 @@ func (p *plan) matchVersion(i int, e *entry, version int32) error {
 	case e.inserted() || stored < 0 || e.expected != registry.AnyVersion && e.expected != stored:
 		return registry.ErrBadVersion
 	case e.expected == registry.AnyVersion:
-		p.needs, e.expected = append(p.needs, need{i, e, registry.ErrBadVersion}), stored
+		e.expected = stored
+		p.needs = append(p.needs, need{i, e, registry.ErrBadVersion})
 	}
 	return nil
 }
@@ -213,9 +219,11 @@ func (p *plan) create(i int, op *registry.Op) error {
 	case parent.action&actEphemeral != 0:
 		return errEphemeralParent
 	case !parent.inserted() && parent.below != persistent:
-		p.needs, parent.below = append(p.needs, need{i, parent, errEphemeralParent}), persistent
+		parent.below = persistent
+		p.needs = append(p.needs, need{i, parent, errEphemeralParent})
 	}
-	e.exists, e.action, e.version, e.data = true, e.action&actDelete|e.insertion(), 0, bytes.Clone(op.Data)
+	e.exists, e.version, e.data = true, 0, bytes.Clone(op.Data)
+	e.action = e.action&actDelete | e.insertion()
 	if op.Kind == registry.OpCreateEphemeral {
 		e.action |= actEphemeral
 	}

@@ -120,7 +120,8 @@ func (r *Registry) Connect(ctx context.Context, notify func(registry.Event)) (re
 			return s, nil
 		}
 		s.Close()
-		if err = r.explain(err); errors.Is(err, registry.ErrNoAuth) || errors.Is(err, registry.ErrUnwritable) || errors.Is(err, errVersion) {
+		err = r.explain(err)
+		if errors.Is(err, registry.ErrNoAuth) || errors.Is(err, registry.ErrUnwritable) || errors.Is(err, errVersion) {
 			return nil, fmt.Errorf("connect to PostgreSQL: %w", err)
 		}
 		if ctx.Err() == nil {

@@ -74,7 +74,8 @@ func (q *queue) take() batch {
 	defer q.mu.Unlock()
 	n := min(len(q.reads), maxBatch)
 	taken := q.reads[:n:n]
-	if q.reads = q.reads[n:]; len(q.reads) == 0 {
+	q.reads = q.reads[n:]
+	if len(q.reads) == 0 {
 		q.reads = nil
 	}
 	return taken
@@ -109,7 +110,8 @@ func (b batch) query(ctx context.Context, l *link, s *session, statement string,
 		return err
 	}
 	for i, at := range foundAt {
-		if r := gets[at-1]; cut != nil && int(at) >= *cut {
+		r := gets[at-1]
+		if cut != nil && int(at) >= *cut {
 			r.left = true
 		} else {
 			r.found, r.node = true, registry.Node{Data: datas[i], Version: versions[i], Created: created[i]}
@@ -128,7 +130,8 @@ func (q *queue) finish(b batch, err error) {
 	var left []*read
 	for _, r := range b {
 		if r.left {
-			r.left, left = false, append(left, r)
+			r.left = false
+			left = append(left, r)
 		} else {
 			r.done <- err
 		}

@@ -149,8 +149,10 @@ func (s *session) trim() {
 		err := s.writes.use(s.ctx, 0, func(ctx context.Context, conn *pgx.Conn) error {
 			return conn.QueryRow(ctx, "CALL shardcar.trim()").Scan(&now.name, &now.xid)
 		})
+		if s.outcome(s.writes, err) != nil {
+			continue
+		}
 		switch {
-		case s.outcome(s.writes, err) != nil:
 		case now.xid == nil || last.xid == nil || *now.xid != *last.xid:
 			last, since = now, time.Now()
 		case time.Since(since) >= s.registry.heldTooLong:

@@ -57,11 +57,13 @@ func (s *status) setDown(l *link, down bool) {
 	switch {
 	case s.silent || s.down[l] == down:
 	case down:
-		if s.down[l] = true; len(s.down) == 1 {
+		s.down[l] = true
+		if len(s.down) == 1 {
 			s.notify(registry.Event{Kind: registry.Disconnected})
 		}
 	default:
-		if delete(s.down, l); len(s.down) == 0 {
+		delete(s.down, l)
+		if len(s.down) == 0 {
 			s.registry.reached()
 			s.notify(registry.Event{Kind: registry.Reconnected})
 		}
@@ -92,7 +94,8 @@ func (s *status) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cancel()
-	if s.silent = true; s.expiry != nil {
+	s.silent = true
+	if s.expiry != nil {
 		s.expiry.Stop()
 	}
 }

@@ -154,7 +154,8 @@ func (w *watcher) wait() {
 	w.mu.Lock()
 	ctx, cancel := context.WithDeadline(w.session.ctx, w.outbox.before(w.polled.Add(w.interval)))
 	defer cancel()
-	if w.interrupt = cancel; w.woken {
+	w.interrupt = cancel
+	if w.woken {
 		cancel()
 	}
 	w.mu.Unlock()
@@ -184,7 +185,8 @@ func (w *watcher) poll(ctx context.Context, reads batch) error {
 	if err != nil {
 		return err
 	}
-	if w.session.proof.note(seen, xid, at); expiryDue {
+	w.session.proof.note(seen, xid, at)
+	if expiryDue {
 		signal(w.session.expiryDue)
 	}
 	// A server that has started again may give out the ids of transactions a second time.

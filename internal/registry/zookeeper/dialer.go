@@ -63,7 +63,8 @@ func (d *dialer) Next() (server string, retryStart bool) {
 	if d.session.network.Err() != nil {
 		return d.server(), true
 	}
-	if outage := d.session.registry.outage; d.worked {
+	outage := d.session.registry.outage
+	if d.worked {
 		outage.lost(d.server(), cmp.Or(reason, io.EOF))
 	} else if reason != nil {
 		outage.failed(d.server(), reason)

@@ -96,10 +96,11 @@ func (c rowCommit) missingBuckets(ctx context.Context) ([]newBucket, error) {
 	exists := make([]bool, len(unknown))
 	err := pipeline(ctx, len(unknown), func(ctx context.Context, i int) error {
 		stat, err := c.stat(ctx, unknown[i].path)
-		if exists[i] = stat != nil; errors.Is(err, registry.ErrNoAuth) {
+		if errors.Is(err, registry.ErrNoAuth) {
 			exists[i] = true // the transaction will say which op is not allowed
 			return nil
 		}
+		exists[i] = stat != nil
 		return err
 	})
 	var missing []newBucket

@@ -149,10 +149,12 @@ func (w *walk) takeRows(ctx context.Context, b bucket) error {
 func (w *walk) take(keys []string, count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.count += count; w.counting {
+	w.count += count
+	if w.counting {
 		return
 	}
-	if w.keys = append(w.keys, keys...); len(w.keys)/2 > w.limit {
+	w.keys = append(w.keys, keys...)
+	if len(w.keys)/2 > w.limit {
 		w.keepLeast()
 	}
 }

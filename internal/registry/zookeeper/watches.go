@@ -42,7 +42,8 @@ func (w *watches) add(event registry.Event) *askers {
 func (w *watches) withdraw(event registry.Event, a *askers) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if *a--; *a == 0 && w.wanted[event] == a {
+	*a--
+	if *a == 0 && w.wanted[event] == a {
 		delete(w.wanted, event)
 	}
 }
