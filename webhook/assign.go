@@ -16,11 +16,11 @@ import (
 // maxAssignment bounds the app's reply.
 const maxAssignment = 1 << 20
 
-// Assign asks the app to deal a job's shards, and returns them by the id of an instance. No error holds a secret.
+// Assign asks the app to assign a job's shards, and returns them by the id of an instance. No error holds a secret.
 func (c *Client) Assign(ctx context.Context, target *job.Target, question *job.Question) (map[string][]int, error) {
 	shards, err := c.assign(ctx, target, question)
 	if err != nil {
-		return nil, errors.New(publishable(job.Answer{Kind: job.Retry, Text: err.Error()}, target, "", false).Text)
+		return nil, publishableError(err, target)
 	}
 	return shards, nil
 }

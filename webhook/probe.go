@@ -38,7 +38,7 @@ func (c *Client) Probe(ctx context.Context, target *job.Target) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(publishable(job.Answer{Text: cause(cmp.Or(context.Cause(ctx), err))}, target, "", false).Text)
+	return publishableError(cmp.Or(context.Cause(ctx), err), target)
 }
 
 func (c *Client) checkHealth(ctx context.Context, transport http.RoundTripper, address string) error {

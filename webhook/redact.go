@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -47,6 +48,11 @@ func publishable(answer job.Answer, target *job.Target, callbackURL string, want
 	}
 	answer.Text = clip.Middle(strings.ToValidUTF8(strings.TrimSpace(text), "\ufffd"), job.MaxText)
 	return answer
+}
+
+// publishableError gives an error that has the text of err, as it may be stored and shown.
+func publishableError(err error, target *job.Target) error {
+	return errors.New(publishable(job.Answer{Text: cause(err)}, target, "", false).Text)
 }
 
 // redact replaces each of the secrets in text.

@@ -1,6 +1,6 @@
 // Package registry is the narrow, ZooKeeper-shaped store that the protocol is
-// written against. Packages zookeeper and embedded implement it, and
-// registrytest holds them to the same contract.
+// written against. Packages zookeeper, postgres and embedded implement it, and
+// registrytest checks that they all keep the same contract.
 package registry
 
 import (
@@ -55,7 +55,16 @@ type Session interface {
 	Close()
 }
 
-// A Node is a value with its history.
+// Shared is a Session on a registry to which apps add tasks directly.
+type Shared interface {
+	// CheckEmpty gives an op that fails with ErrNotEmpty if the table has a row that was committed before the transaction began.
+	CheckEmpty(t *Table) Op
+	// NoteMove is called after export --move has paused the jobs. Once it has
+	// returned, apps can no longer add, replace or cancel the tasks of those jobs.
+	NoteMove(ctx context.Context, namespace string) error
+}
+
+// A Node is a value with its version.
 type Node struct {
 	Data    []byte
 	Version int32 // 0 when created, then one more with each Set

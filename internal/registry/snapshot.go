@@ -10,14 +10,6 @@ type Reader interface {
 	Scan(ctx context.Context, t *Table, r Range, limit int) ([]string, error)
 }
 
-// Shared is a Session on a registry to which apps add tasks directly.
-type Shared interface {
-	// CheckEmpty gives an op that fails with ErrNotEmpty if the table has a row that was committed before the transaction began.
-	CheckEmpty(t *Table) Op
-	// NoteMove follows the pauses of a move. Once it has returned, no more calls for those jobs are committed.
-	NoteMove(ctx context.Context, namespace string) error
-}
-
 // A Snapshotter is a Session that can show the registry as it was at one moment.
 type Snapshotter interface {
 	// Snapshot calls f with a Reader that sees no later commit, and sets no watch.

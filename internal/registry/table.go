@@ -29,7 +29,7 @@ type Table struct {
 	// Levels gives the lengths of the leading parts of a key that name its bucket,
 	// from the outermost in. Every key is longer than their sum, and has no dot in them.
 	Levels []int
-	// Spread deals the rows to 256 buckets by a hash of the key. A Scan or a Count
+	// Spread divides the rows among 256 buckets by a hash of the key. A Scan or a Count
 	// may then cost as much as listing the whole table.
 	Spread bool
 }

@@ -97,7 +97,7 @@ func (r *Registry) save(d *draft) error {
 	before, after := d.rows.difference(masked)
 	r.mask(before)
 
-	err := r.unfile(paths)
+	err := r.keepInMemory(paths)
 	if err == nil {
 		err = r.file.write(r.serial, after, paths, func(path string) (registry.Node, bool) {
 			e := d.entry(path)
@@ -125,18 +125,18 @@ func (r *Registry) mask(rows []row) {
 	r.masks = rows
 }
 
-// unfile brings published values into memory before the file's copies are
+// keepInMemory brings published values into memory before the file's copies are
 // overwritten, for readers to see until the new ones are published.
-func (r *Registry) unfile(paths []string) error {
+func (r *Registry) keepInMemory(paths []string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, path := range paths {
-		if n := r.nodes[path]; n != nil && n.filed {
+		if n := r.nodes[path]; n != nil && n.inFile {
 			stored, err := r.file.read(path)
 			if err != nil {
 				return err
 			}
-			n.Data, n.filed = stored.Data, false
+			n.Data, n.inFile = stored.Data, false
 		}
 	}
 	return nil
@@ -158,8 +158,8 @@ func (r *Registry) publish(d *draft) {
 			continue
 		}
 		n := r.put(c.path, c.after.state)
-		n.filed = r.file != nil && c.after.persistent()
-		if n.filed {
+		n.inFile = r.file != nil && c.after.persistent()
+		if n.inFile {
 			n.Data = nil
 		} else {
 			n.Data = bytes.Clone(n.Data)

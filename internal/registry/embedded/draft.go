@@ -98,7 +98,7 @@ func (d *draft) outcome(s *session, serial int64, op registry.Op, e entry) (entr
 		if op.Kind == registry.OpCreateEphemeral {
 			created.owner = s
 		}
-		return created, d.vacant(op.Path, e)
+		return created, d.checkCreate(op.Path, e)
 	}
 	switch {
 	case !e.exists:
@@ -126,8 +126,8 @@ func (d *draft) outcome(s *session, serial int64, op registry.Op, e entry) (entr
 	}
 }
 
-// vacant says why a node cannot be created, if it cannot.
-func (d *draft) vacant(name string, e entry) error {
+// checkCreate says why a node cannot be created, if it cannot.
+func (d *draft) checkCreate(name string, e entry) error {
 	switch parent := d.entry(path.Dir(name)); {
 	case !path.IsAbs(name) || path.Clean(name) != name || len(name) > maxPath:
 		return errBadPath

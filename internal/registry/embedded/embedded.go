@@ -3,9 +3,8 @@
 //
 // The shape of the tree lives in memory; the values of persistent nodes live in
 // the file alone, and so do the keys and values of rows. A commit is drafted
-// aside, written, and only then published,
-// so readers never see what a crash could take back and never wait for a sync.
-// The package starts no goroutines.
+// aside, written, and only then published, so readers never see what a crash
+// could take back and never wait for a sync. The package starts no goroutines.
 package embedded
 
 import (
@@ -45,7 +44,7 @@ type Registry struct {
 // A node is a published state and its place in the tree.
 type node struct {
 	state
-	filed    bool // the data is in the file, not in state
+	inFile   bool // the data is in the file, not in state
 	children map[string]struct{}
 }
 
@@ -77,7 +76,7 @@ func Open(dir string) (*Registry, error) {
 		if r.nodes[path.Dir(name)] == nil {
 			return false
 		}
-		r.put(name, state{Node: n}).filed = true
+		r.put(name, state{Node: n}).inFile = true
 		return true
 	})
 	if err != nil {

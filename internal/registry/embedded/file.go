@@ -43,7 +43,7 @@ const (
 	lockWait = 500 * time.Millisecond
 )
 
-// A file holds the persistent nodes.
+// A file holds the persistent nodes and the rows.
 type file struct{ db *bbolt.DB }
 
 // openFile locks the file in dir and passes each node to load, parents first and
@@ -225,6 +225,6 @@ func encode(n registry.Node) []byte {
 func decodeHeader(value []byte) registry.Node {
 	return registry.Node{
 		Version: int32(binary.BigEndian.Uint32(value)),
-		Created: int64(binary.BigEndian.Uint64(value[4:])),
+		Created: int64(binary.BigEndian.Uint64(value[versionSize:])),
 	}
 }

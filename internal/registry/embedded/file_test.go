@@ -165,7 +165,7 @@ func TestWriteThatFailedAfterReachingTheFileIsInDoubtAndThenUndone(t *testing.T)
 	c := registrytest.Connect(t, r)
 	c.Must(registry.Create("/a", []byte("old")))
 
-	must(t, r.unfile([]string{"/a"}))
+	must(t, r.keepInMemory([]string{"/a"}))
 	must(t, r.file.write(r.serial+1, nil, []string{"/a", "/big"}, func(string) (registry.Node, bool) { return registry.Node{Version: 7}, true }))
 	r.file.db.MaxSize = 256 << 10
 	_, err := c.Commit(t.Context(), registry.Set("/a", []byte("new"), 0), registry.Create("/big", make([]byte, 900_000)))

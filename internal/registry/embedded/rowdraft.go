@@ -86,7 +86,7 @@ func (d *rowDraft) replace(c *rowChange, to row) {
 	c.drafted = to
 }
 
-// revert takes back all but the first changes.
+// revert keeps the given number of changes, and takes back the later ones.
 func (d *rowDraft) revert(kept int) {
 	for _, before := range slices.Backward(d.undo[kept:]) {
 		d.replace(d.touched[before.path], before)

@@ -42,7 +42,7 @@ func (r *Registry) readRows() (rowReader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", r.file.db.Path(), err)
 	}
-	return &filedRows{tx: tx, bucket: tx.Bucket([]byte(rowsBucket)), masks: r.masks}, nil
+	return &fileRows{tx: tx, bucket: tx.Bucket([]byte(rowsBucket)), masks: r.masks}, nil
 }
 
 type memoryRows struct{ tree *btree.BTreeG[row] }
@@ -64,14 +64,14 @@ func (m memoryRows) each(first, end string, visit func([]byte) bool) error {
 
 func (memoryRows) release() {}
 
-// filedRows are the file's rows at one moment, except where a mask says otherwise.
-type filedRows struct {
+// fileRows are the file's rows at one moment, except where a mask says otherwise.
+type fileRows struct {
 	tx     *bbolt.Tx
 	bucket *bbolt.Bucket // nil until the file has had a row
 	masks  []row
 }
 
-func (f *filedRows) get(path string) (row, error) {
+func (f *fileRows) get(path string) (row, error) {
 	if i, ok := slices.BinarySearchFunc(f.masks, path, comparePath); ok {
 		return f.masks[i], nil
 	}
@@ -89,7 +89,7 @@ func (f *filedRows) get(path string) (row, error) {
 	return found, err
 }
 
-func (f *filedRows) each(first, end string, visit func([]byte) bool) error {
+func (f *fileRows) each(first, end string, visit func([]byte) bool) error {
 	if f.bucket == nil {
 		return nil // and so no mask is of a row that exists
 	}
@@ -97,31 +97,31 @@ func (f *filedRows) each(first, end string, visit func([]byte) bool) error {
 	masks := f.masks[start:]
 	return f.guarded(func() error {
 		cursor := f.bucket.Cursor()
-		filed, _ := cursor.Seek([]byte(first))
-		for filed != nil || len(masks) > 0 {
-			path, exists := filed, true
-			if len(masks) > 0 && (filed == nil || masks[0].path <= string(filed)) {
+		stored, _ := cursor.Seek([]byte(first))
+		for stored != nil || len(masks) > 0 {
+			path, exists := stored, true
+			if len(masks) > 0 && (stored == nil || masks[0].path <= string(stored)) {
 				path, exists, masks = []byte(masks[0].path), masks[0].exists, masks[1:]
 			}
 			if string(path) >= end || exists && !visit(path) {
 				break
 			}
-			if bytes.Equal(path, filed) {
-				filed, _ = cursor.Next()
+			if bytes.Equal(path, stored) {
+				stored, _ = cursor.Next()
 			}
 		}
 		return nil
 	})
 }
 
-func (f *filedRows) guarded(read func() error) error {
+func (f *fileRows) guarded(read func() error) error {
 	if err := guarded(read); err != nil {
 		return fmt.Errorf("read %s: %w", f.tx.DB().Path(), err)
 	}
 	return nil
 }
 
-func (f *filedRows) release() { _ = f.tx.Rollback() }
+func (f *fileRows) release() { _ = f.tx.Rollback() }
 
 func (s *session) Row(ctx context.Context, t *registry.Table, key string) (registry.Node, error) {
 	var found row

@@ -40,7 +40,7 @@ func (s *session) Get(ctx context.Context, path string, watch bool) (registry.No
 	if n == nil {
 		return registry.Node{}, registry.ErrNoNode
 	}
-	if n.filed {
+	if n.inFile {
 		return r.file.read(path)
 	}
 	return n.Node, nil

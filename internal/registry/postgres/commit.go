@@ -34,6 +34,7 @@ func (s *session) Commit(ctx context.Context, ops ...registry.Op) (time.Time, er
 		raced := slices.Contains([]string{lockTimeout, deadlock, uniqueViolation}, code(err))
 		switch {
 		case raced && time.Since(start) < s.registry.patience():
+			continue
 		case rolledBack(err):
 			return time.Time{}, unwritable(err)
 		case err != nil:
@@ -42,6 +43,7 @@ func (s *session) Commit(ctx context.Context, ops ...registry.Op) (time.Time, er
 			if refusal := p.firstRefusal(ops); refusal != nil {
 				return time.Time{}, refusal
 			}
+			continue // what the server refused has changed again since
 		case p.hasSet:
 			return got.at, nil
 		default:
@@ -141,14 +143,12 @@ func (p *plan) columns() []any {
 	parents, names, datas := make([]string, n), make([]string, n), make([][]byte, n)
 	locks, actions := make([]int16, n), make([]int16, n)
 	expected, belows, versions := make([]int32, n), make([]int32, n), make([]int32, n)
+	roots := []string{}
 	for i, e := range p.entries {
+		roots = addRoot(roots, e.path)
 		parents[i], names[i], datas[i] = e.parent, e.name, e.data
 		locks[i], actions[i] = e.lock, e.action
 		expected[i], belows[i], versions[i] = e.expected, e.below, e.version
-	}
-	roots := []string{}
-	for _, e := range p.entries {
-		roots = addRoot(roots, e.path)
 	}
 	for _, event := range p.events {
 		roots = addRoot(roots, event[1:])

@@ -190,6 +190,7 @@ func (p *plan) entry(i int, at string, row, stored bool) *entry {
 	return e
 }
 
+// matchVersion works out which stored version an op needs, given the earlier ops on its path.
 func (p *plan) matchVersion(i int, e *entry, version int32) error {
 	switch stored := version - e.version; {
 	case version == registry.AnyVersion:

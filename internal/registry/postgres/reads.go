@@ -29,11 +29,11 @@ type read struct {
 	limit int32  // -1: none
 	watch string // the event to wait for, or empty
 
-	left  bool // out of a reply that was large enough
-	found bool
-	node  registry.Node
-	names []string
-	done  chan error
+	leftOut bool // the reply was full, so the next statement must make this read again
+	found   bool
+	node    registry.Node
+	names   []string
+	done    chan error
 }
 
 // A queue gathers the reads that come while a statement is under way, for the next.
@@ -112,13 +112,13 @@ func (b batch) query(ctx context.Context, l *link, s *session, statement string,
 	for i, at := range foundAt {
 		r := gets[at-1]
 		if cut != nil && int(at) >= *cut {
-			r.left = true
+			r.leftOut = true
 		} else {
 			r.found, r.node = true, registry.Node{Data: datas[i], Version: versions[i], Created: created[i]}
 		}
 	}
 	for i, at := range listedAt {
-		if r := lists[at-1]; !r.left {
+		if r := lists[at-1]; !r.leftOut {
 			r.names = append(r.names, listed[i])
 		}
 	}
@@ -129,8 +129,8 @@ func (b batch) query(ctx context.Context, l *link, s *session, statement string,
 func (q *queue) finish(b batch, err error) {
 	var left []*read
 	for _, r := range b {
-		if r.left {
-			r.left = false
+		if r.leftOut {
+			r.leftOut = false
 			left = append(left, r)
 		} else {
 			r.done <- err

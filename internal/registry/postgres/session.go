@@ -117,7 +117,7 @@ func (s *session) endSessions(ctx context.Context, id int64) error {
 	})
 }
 
-// keepAlive commits nothing whenever the session's user has not committed for a while, and expires other sessions.
+// keepAlive makes an empty commit whenever the session's user has not committed for a while. It also ends the sessions that have expired.
 func (s *session) keepAlive() {
 	for s.ctx.Err() == nil {
 		wait := s.registry.timeout/4 - time.Since(s.status.confirmed())
@@ -182,15 +182,15 @@ func (s *session) outcome(l *link, err error) error {
 	case sessionExpired, noSuchSchema, noSuchTable, noSuchFunction:
 		s.status.end()
 	}
-	// The other two links have nothing that would try them again, and so find out that they work.
-	vital := l == s.writes || l == s.watcher.link
+	// Only these two links can count as down, since only they are tried again until they work.
+	retried := l == s.writes || l == s.watcher.link
 	switch {
 	case s.ctx.Err() != nil:
 		return registry.ErrSessionEnded
 	case err == nil || l == s.writes && rolledBack(err):
 		s.status.setDown(l, false)
 		return err
-	case vital:
+	case retried:
 		s.registry.failed(s.registry.explain(err))
 		s.status.setDown(l, true)
 	}

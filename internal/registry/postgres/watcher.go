@@ -121,6 +121,7 @@ func (w *watcher) wake() {
 	w.interrupt()
 }
 
+// hint asks for a poll at once if one of the events is watched.
 func (w *watcher) hint(events []string) {
 	w.hinted = w.hinted || slices.ContainsFunc(events, func(e string) bool { return w.watches[e] || e == manyEvents })
 }
@@ -199,7 +200,7 @@ func (w *watcher) poll(ctx context.Context, reads batch) error {
 	defer w.mu.Unlock()
 	w.report(events)
 	for _, r := range reads {
-		if r.watch != "" && !r.left && (r.found || r.list == "") {
+		if r.watch != "" && !r.leftOut && (r.found || r.list == "") {
 			w.watches[r.watch] = true
 		}
 	}

@@ -18,8 +18,9 @@ const (
 )
 
 var (
-	errBadPath = errors.New("ZooKeeper does not allow this path")
-	errACL     = fmt.Errorf("%w by the node's ACL; check SHARDCAR_ZK_DIGEST", registry.ErrNoAuth)
+	errBadPath  = errors.New("ZooKeeper does not allow this path")
+	errBadReply = inDoubt("ZooKeeper's reply was not understood")
+	errACL      = fmt.Errorf("%w by the node's ACL; check SHARDCAR_ZK_DIGEST", registry.ErrNoAuth)
 )
 
 // meanings has every error code of ZooKeeper's protocol. The library has
@@ -39,7 +40,7 @@ var meanings = map[string]error{
 	code(-13):                  errors.New("the new ensemble would have no quorum"),
 	code(-14):                  errors.New("the ensemble is already being reconfigured"),
 
-	zk.ErrAPIError.Error():                inDoubt("ZooKeeper's reply was not understood"),      // -100
+	zk.ErrAPIError.Error():                errBadReply,                                          // -100
 	zk.ErrNoNode.Error():                  registry.ErrNoNode,                                   // -101
 	zk.ErrNoAuth.Error():                  errACL,                                               // -102
 	zk.ErrBadVersion.Error():              registry.ErrBadVersion,                               // -103

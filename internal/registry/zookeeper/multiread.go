@@ -30,8 +30,6 @@ const (
 	statVersionOffset = 32
 )
 
-var errBadReply = inDoubt("ZooKeeper's reply was not understood")
-
 // Rows implements registry.BatchReader.
 func (s *session) Rows(ctx context.Context, t *registry.Table, keys []string) ([]*registry.Node, error) {
 	rows := make([]*registry.Node, len(keys))
@@ -43,7 +41,8 @@ func (s *session) Rows(ctx context.Context, t *registry.Table, keys []string) ([
 }
 
 func (s *session) readRows(ctx context.Context, t *registry.Table, keys []string, rows []*registry.Node) error {
-	if len(keys) > 1 && !s.registry.lacksMultiRead.Load() && !slices.ContainsFunc(keys, func(key string) bool { return !t.Allows(key) }) {
+	invalid := func(key string) bool { return !t.Allows(key) }
+	if len(keys) > 1 && !s.registry.lacksMultiRead.Load() && !slices.ContainsFunc(keys, invalid) {
 		var body []byte
 		for _, key := range keys {
 			name := s.registry.absolute(rowPath(t, key))
