@@ -68,6 +68,25 @@ func TestRetiredParametersAreKeptForTriggersThatAskForThem(t *testing.T) {
 	})
 }
 
+func TestMissingParametersStayDamageAfterAReadThatFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := startInstance(t, embedded.InMemory(), "a", declaration(1, ""))
+		a.change(func(v *View, tx *Tx) {
+			tx.SetControl(v.Control().Ask("x", []job.Trigger{{Source: job.FromRerun, Fire: 1000, Count: 1, Parameters: "0123456789abcdef"}}, 1, now()))
+		})
+		v := a.Session.Inspect("j")
+		for i, step := range []struct {
+			conn registry.Session
+			want error
+		}{{v.conn, ErrDamaged}, {unreadable{v.conn}, registry.ErrDisconnected}, {v.conn, ErrDamaged}} {
+			v.reader.conn = step.conn
+			if err := v.Require(t.Context()); !errors.Is(err, step.want) {
+				t.Errorf("read %d gave %v, want %v", i, err, step.want)
+			}
+		}
+	})
+}
+
 func TestARerunUnderAnotherCountGetsAnEpochOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := startInstance(t, embedded.InMemory(), "a", declaration(2, ""))

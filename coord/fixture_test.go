@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/shardcar/shardcar/internal/history/prune"
 	"github.com/shardcar/shardcar/internal/job"
+	"github.com/shardcar/shardcar/internal/registry"
 	"github.com/shardcar/shardcar/internal/registry/embedded"
 )
 
@@ -80,4 +82,11 @@ func (i *instance) change(f func(*View, *Tx)) {
 	tx := v.Begin()
 	f(v, tx)
 	must(i.t, tx.Commit(i.t.Context()))
+}
+
+// An unreadable is a session that cannot read the value of any node.
+type unreadable struct{ registry.Session }
+
+func (unreadable) Get(context.Context, string, bool) (registry.Node, error) {
+	return registry.Node{}, registry.ErrDisconnected
 }

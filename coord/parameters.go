@@ -76,7 +76,7 @@ func (p *Parameters) load(ctx context.Context, plan *job.Plan, control *job.Cont
 		return nil
 	}
 	asked := map[string]*job.Shape{}
-	p.damage = nil
+	var damage error
 	for i := range control.Triggers {
 		t := &control.Triggers[i]
 		if t.Parameters == "" || t.Parameters == job.NoParameters || asked[t.Parameters] != nil || control.Lost(&job.Origin{Trigger: t.Seq}) {
@@ -88,9 +88,9 @@ func (p *Parameters) load(ctx context.Context, plan *job.Plan, control *job.Cont
 				return err
 			}
 		}
-		asked[t.Parameters], p.damage = n.value, cmp.Or(p.damage, n.damage)
+		asked[t.Parameters], damage = n.value, cmp.Or(damage, n.damage)
 	}
-	p.asked, p.control = asked, control
+	p.asked, p.control, p.damage = asked, control, damage
 	return nil
 }
 
