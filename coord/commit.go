@@ -61,6 +61,16 @@ func (q *committer) commit(ctx context.Context, ops ...registry.Op) error {
 	}
 }
 
+// commitUntilCertain is commit for ops that do no harm if they are repeated. It never
+// returns errInDoubt, so a refusal concerns these ops and not those of another job.
+func (q *committer) commitUntilCertain(ctx context.Context, ops ...registry.Op) error {
+	for {
+		if err := q.commit(ctx, ops...); !errors.Is(err, errInDoubt) {
+			return err
+		}
+	}
+}
+
 // direct makes one attempt, without waiting for a turn.
 func (q *committer) direct(ctx context.Context, ops ...registry.Op) (time.Time, error) {
 	at, err := q.conn.Commit(ctx, ops...)

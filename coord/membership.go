@@ -207,10 +207,11 @@ func (m *Membership) Withdraw(ctx context.Context) error {
 
 func (m *Membership) leave(ctx context.Context) error {
 	v := m.View
-	if err := v.commits.commit(ctx, registry.Delete(v.tree.path(instancesNode, v.id), registry.AnyVersion)); !isRefusal(err) && !errors.Is(err, registry.ErrSessionEnded) {
-		return err
+	err := v.commits.commitUntilCertain(ctx, registry.Delete(v.tree.path(instancesNode, v.id), registry.AnyVersion))
+	if isRefusal(err) || errors.Is(err, registry.ErrSessionEnded) {
+		return nil // the node has gone already, or goes with the session
 	}
-	return nil
+	return err
 }
 
 // Publish brings this session's instance node up to date, and stores the

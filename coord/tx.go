@@ -1,6 +1,7 @@
 package coord
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -182,8 +183,12 @@ func (t *Tx) addRow(op registry.Op) {
 // checkJob keeps rows from being written to a job that is being removed, or has
 // been registered again with another salt.
 func (t *Tx) checkJob() {
-	if v := t.v; !t.checked {
-		t.checked, t.checks = true, append(t.checks, registry.Check(string(v.tree), v.root.version))
+	switch v := t.v; {
+	case v.root.value == nil:
+		t.err = cmp.Or(v.root.damage, ErrConflict) // the next Refresh says that the job is gone
+	case !t.checked:
+		t.checked = true
+		t.checks = append(t.checks, registry.Check(string(v.tree), v.root.version))
 		if salt := v.root.value.Salt; salt != "" {
 			t.checks = append(t.checks, registry.Check(v.tree.path(newsNode, salt), registry.AnyVersion))
 		}
@@ -199,10 +204,10 @@ func Commit(ctx context.Context, txs ...*Tx) error {
 	var all []registry.Op
 	parts := make([][]registry.Op, len(txs))
 	for i, t := range txs {
+		t.addEvent(ctx)
 		if err := t.stage(ctx); err != nil {
 			return err
 		}
-		t.addEvent(ctx)
 		parts[i] = t.finalOps()
 		all = append(all, parts[i]...)
 	}
@@ -238,10 +243,7 @@ func (t *Tx) stage(ctx context.Context) error {
 		return ErrConflict // it was decided from what a backup holds
 	}
 	for _, op := range t.staged {
-		err := errInDoubt
-		for errors.Is(err, errInDoubt) {
-			err = v.commits.commit(ctx, registry.Check(string(v.tree), v.root.version), op)
-		}
+		err := v.commits.commitUntilCertain(ctx, registry.Check(string(v.tree), v.root.version), op)
 		if isRefusal(err) && !errors.Is(err, registry.ErrNodeExists) { // its key follows from its value
 			v.root.forget()
 			return ErrConflict
