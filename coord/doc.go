@@ -79,7 +79,8 @@
 // but the leader.
 //
 // In case a watch was lost, [Session.Reconcile] has the leader read everything
-// again, and the others the nodes that they act on.
+// again, and the others the nodes that they act on. The views that are kept for lists
+// of jobs ([Kept]) are read again too, in the background.
 //
 // # A run
 //

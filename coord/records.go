@@ -76,6 +76,16 @@ func (r *Records) Watch(ctx context.Context, items ...int) error {
 	return r.read(ctx, unwatched, func(int) bool { return true })
 }
 
+// loaded lists the items whose records are thought to be up to date.
+func (r *Records) loaded() (items []int) {
+	for i := range r.nodes {
+		if r.nodes[i].fresh {
+			items = append(items, i-1)
+		}
+	}
+	return items
+}
+
 // reload reads every record afresh, and returns the shards' by item.
 func (r *Records) reload(ctx context.Context) ([]*job.Record, error) {
 	r.ForgetAll()

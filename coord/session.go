@@ -64,6 +64,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 	s := &Session{shared: shared{opts: opts, ns: namespace("/" + opts.Namespace)}, Clock: &Clock{wall: opts.Wall, maxSkew: opts.MaxSkew}}
 	s.ctx, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.router = &router{ns: s.ns, pruner: opts.Pruner, inbox: make(chan struct{}, 1), hints: map[string]*hints{}}
+	s.router.kept.reconcile = make(chan struct{}, 1)
 	s.Lease = &Lease{session: s.ctx, endSession: s.end, clock: s.Clock, wake: s.router.wakeAll, log: opts.Log, renewNow: make(chan struct{}, 1)}
 	var err error
 	if s.conn, err = opts.Registry.Connect(ctx, s.notify); err != nil {
@@ -78,6 +79,7 @@ func Open(ctx context.Context, opts Options) (*Session, error) {
 	}
 	s.workers.Go(s.Lease.keep)
 	s.workers.Go(s.commits.run)
+	s.workers.Go(func() { s.router.kept.run(s.ctx) })
 	return s, nil
 }
 
@@ -130,8 +132,12 @@ func (s *Session) Connected() bool { return !s.disconnected.Load() && s.ctx.Err(
 // Unwritable says why the registry has just been refusing writes, or is nil.
 func (s *Session) Unwritable() error { return s.commits.unwritable() }
 
-// Reconcile makes every watching view read the nodes that it acts on again, whatever the watches said.
-func (s *Session) Reconcile() { s.router.hintAll(routine) }
+// Reconcile makes every watching view read the nodes that it acts on again, whatever
+// the watches said, and every kept view all that it has. It does not wait for that.
+func (s *Session) Reconcile() {
+	s.router.hintAll(routine)
+	signal(s.router.kept.reconcile)
+}
 
 // Inspect returns a view of a job that is read once and not kept up to date.
 func (s *Session) Inspect(name string) *View { return newView(&s.shared, name, nil) }
