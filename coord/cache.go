@@ -148,7 +148,8 @@ func (d *dir[T]) read(ctx context.Context, r *reader, path string, parse func([]
 // list keeps a node for each of the children that choose returns.
 func (d *dir[T]) list(ctx context.Context, r *reader, path string, watch bool, choose func([]string) []string) error {
 	children, err := r.conn.Children(ctx, path, watch && r.watches)
-	if d.damage = nil; errors.Is(err, registry.ErrNoNode) {
+	d.damage = nil
+	if errors.Is(err, registry.ErrNoNode) {
 		d.damage = damaged(path, err)
 	} else if err != nil {
 		return fmt.Errorf("list %s: %w", path, err)

@@ -60,7 +60,8 @@ func (l *laneCensus) take(ctx context.Context, t Tasks, now job.Time) error {
 	prefix, index := lanePrefix(l.partition, l.section), &t.v.tables.index
 	due := registry.Range{After: prefix, Before: prefix + formatTime(now+1)}
 	keys, err := t.v.conn.Scan(ctx, index, due, censusDepth)
-	if l.count = len(keys); err == nil && l.count == censusDepth {
+	l.count = len(keys)
+	if err == nil && l.count == censusDepth {
 		l.count, err = t.v.conn.Count(ctx, index, due)
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !isEntry(key) })

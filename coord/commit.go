@@ -98,7 +98,8 @@ func (q *committer) take() []*commit {
 	defer q.mu.Unlock()
 	n, size := 0, 0
 	for ; n < len(q.waiting); n++ {
-		if size += registry.Size(q.waiting[n].ops...); n > 0 && size > registry.MaxCommit {
+		size += registry.Size(q.waiting[n].ops...)
+		if n > 0 && size > registry.MaxCommit {
 			break
 		}
 	}

@@ -35,7 +35,8 @@ type PendingEvent struct {
 // Attach has the next transaction of v that writes anything store p too. It must
 // follow each Refresh, since an attempt whose reply was lost may have stored it.
 func (v *View) Attach(ctx context.Context, p *PendingEvent, now job.Time) error {
-	if v.event = p; p == nil || p.done {
+	v.event = p
+	if p == nil || p.done {
 		return nil
 	}
 	if p.tag == "" {
@@ -82,7 +83,8 @@ func (t *Tx) addEvent(ctx context.Context) {
 // nothing in the log can keep an order from being stored. If it fails, the next order does it.
 func (v *View) eventStored(ctx context.Context) {
 	p := v.event
-	if p.done = true; len(p.keys) <= job.MaxEvents {
+	p.done = true
+	if len(p.keys) <= job.MaxEvents {
 		return
 	}
 	var ops []registry.Op
@@ -127,7 +129,8 @@ func (v *View) readEvents(ctx context.Context, keys []string) (events []*job.Eve
 	err = readEach(keys, func(key string) error {
 		i, _ := slices.BinarySearch(keys, key)
 		r, err := readRow[job.Event](ctx, v.conn, &v.tables.events, key)
-		if events[i] = r.Value; errors.Is(err, ErrDamaged) {
+		events[i] = r.Value
+		if errors.Is(err, ErrDamaged) {
 			faults[i], err = err, nil
 		}
 		return err

@@ -202,7 +202,8 @@ func (e *exporter) stampNodes(ctx context.Context, paths ...string) func(io.Writ
 	return func(sum io.Writer) error {
 		for _, path := range paths {
 			got, err := e.conn.Get(ctx, path, false)
-			if fmt.Fprintln(sum, got.Created, got.Version); err != nil && !errors.Is(err, registry.ErrNoNode) {
+			fmt.Fprintln(sum, got.Created, got.Version)
+			if err != nil && !errors.Is(err, registry.ErrNoNode) {
 				return err
 			}
 		}

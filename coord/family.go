@@ -194,7 +194,8 @@ func (t *Tx) addRunRows(m *job.Move, at job.Address) {
 		t.families = true
 	}
 	for first, i, size := 0, 0, 0; i < len(m.Spawn); i++ {
-		if size += len(m.Spawn[i].Input) + 6*len(m.Spawn[i].Key) + len(m.Spawn[i].Job) + 100; size > maxPiece || i == len(m.Spawn)-1 {
+		size += len(m.Spawn[i].Input) + 6*len(m.Spawn[i].Key) + len(m.Spawn[i].Job) + 100
+		if size > maxPiece || i == len(m.Spawn)-1 {
 			rows = append(rows, f.table().Create(f.pieceKey(run.Flow.Spawn.ID, first), encode(piece{m.Spawn[first : i+1]})))
 			first, size = i+1, 0
 		}

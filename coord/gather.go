@@ -43,7 +43,8 @@ func (g *Gatherer) Outcomes(ctx context.Context, v *View, gate *job.Gate) ([]job
 		}
 	}
 	for item := range asked.All() {
-		if outcomes[item] = gate.Barred; gate.Barred == "" {
+		outcomes[item] = gate.Barred
+		if gate.Barred == "" {
 			if v.Records.Get(item) == nil {
 				return nil, v.Damage()
 			}

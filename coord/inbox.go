@@ -207,7 +207,8 @@ func (t *Tx) TakeFromInbox(r *InboxRow) { t.add(t.v.ns.inbox().Delete(r.row, r.v
 // KeepInInbox sets a row aside, with the reason why it cannot be applied.
 func (t *Tx) KeepInInbox(r *InboxRow, problem string) {
 	table, kept := t.v.ns.inbox(), *r
-	switch kept.Problem = problem; {
+	kept.Problem = problem
+	switch {
 	case !r.Kept():
 		t.TakeFromInbox(r)
 		t.add(table.Create(r.row[:jobHashLength]+keptRows+r.row[jobHashLength+1:], job.Marshal(kept)), nil)

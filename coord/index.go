@@ -106,7 +106,8 @@ func (l *lane) fill(ctx context.Context, v *View) error {
 
 // Own follows a partition from its start, or stops following it.
 func (x *Index) Own(number int, owned bool) {
-	if x.partitions[number] = nil; owned {
+	x.partitions[number] = nil
+	if owned {
 		p := &partition{number: number}
 		for i, section := range followed {
 			p.lanes[i].prefix = lanePrefix(number, section)
@@ -176,7 +177,8 @@ func (x *Index) Refresh(ctx context.Context) (c Changes, err error) {
 	start := time.Now()
 	rescanned := x.rescan(all, &c)
 	c.Any = c.Any || rescanned || len(stale) > 0
-	if err = x.fill(ctx); rescanned {
+	err = x.fill(ctx)
+	if rescanned {
 		x.rescanAfter = time.Now().Add(min(3*time.Since(start), time.Second))
 	}
 	return c, err

@@ -86,7 +86,8 @@ func (l *Leader) Lead(ctx context.Context, v *View, answer *job.Assignment, now 
 	if v != l.view {
 		l.Resign()
 	}
-	for l.view, l.answer = v, answer; err == nil; {
+	l.view, l.answer = v, answer
+	for err == nil {
 		inputs := planInputs{v.Config(), v.Control(), v.Plan(), v.Members.listings, answer}
 		switch {
 		case inputs == l.planned && l.state == sweeping:
@@ -100,7 +101,8 @@ func (l *Leader) Lead(ctx context.Context, v *View, answer *job.Assignment, now 
 			l.state = planning
 			l.count(true)
 			v.opts.Pruner.Lead(v.name, v.conn, v.tree.path(historyNode), v.Plan().Count())
-			if err = l.replan(ctx, now); l.state == sweeping {
+			err = l.replan(ctx, now)
+			if l.state == sweeping {
 				l.planned = inputs
 			}
 		}
@@ -199,7 +201,8 @@ func (l *Leader) sweep(ctx context.Context, now job.Time) (err error) {
 	if !s.Plan.Policy.Tasks {
 		swept = source.Sweep(s, reached)
 	}
-	switch l.cursors = cursors; {
+	l.cursors = cursors
+	switch {
 	case err != nil:
 	case retire:
 		err = l.retire(ctx, s)

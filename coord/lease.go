@@ -49,7 +49,8 @@ type Lease struct {
 func (l *Lease) Term() context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.expire(); l.session.Err() != nil {
+	l.expire()
+	if l.session.Err() != nil {
 		return nil
 	}
 	return l.term
@@ -159,7 +160,8 @@ func (l *Lease) expire() {
 		return
 	}
 	l.lapse()
-	if l.term = nil; l.session.Err() == nil {
+	l.term = nil
+	if l.session.Err() == nil {
 		l.log.Warn("lease lost: hanging up open calls, and starting none until the registry answers")
 	}
 }

@@ -181,7 +181,8 @@ func (m *Members) follow(ctx context.Context, plan *job.Plan) error {
 			return nil
 		}
 		err := m.readInstances(ctx)
-		if m.list(plan); err != nil {
+		m.list(plan)
+		if err != nil {
 			return err
 		}
 	}
@@ -217,7 +218,8 @@ func (m *Members) list(plan *job.Plan) {
 		} else if plan == nil || !slices.Contains(plan.Members, id) {
 			continue // there may be no process behind it
 		}
-		if next.ID = id; next.State == job.Ready && m.disabled(job.NameOf(id)) {
+		next.ID = id
+		if next.State == job.Ready && m.disabled(job.NameOf(id)) {
 			next.State = job.Disabled
 		}
 		members = append(members, next)

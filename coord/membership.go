@@ -71,7 +71,8 @@ func (m *Membership) Attach(session *Session) {
 	if m.State < Dismissed || (session != nil && session.origin != m.memory.origin) {
 		m.State = Joining
 	}
-	if m.Session = session; session != nil && m.State != Removed {
+	m.Session = session
+	if session != nil && m.State != Removed {
 		m.View = newView(&session.shared, m.name, session.router.watch(m.name, m.wake))
 	}
 }
@@ -146,9 +147,10 @@ func (m *Membership) join(ctx context.Context, decl *job.Declaration, self job.M
 			err = v.commits.commit(ctx, registry.Check(string(v.tree), v.root.version), join)
 		}
 		if refusal, ok := errors.AsType[*registry.OpError](err); ok && refusal.Path == join.Path {
-			if err = nil; !errors.Is(refusal, registry.ErrNodeExists) { // it does if a reply was lost
+			if !errors.Is(refusal, registry.ErrNodeExists) {
 				return damaged(v.tree.path(instancesNode), refusal.Err)
 			}
+			err = nil // an earlier attempt made the node, and its reply was lost
 		}
 		if err == nil {
 			v.forget(everything)
@@ -221,7 +223,8 @@ func (m *Membership) Publish(ctx context.Context, decl *job.Declaration, self jo
 		return err
 	}
 	v, starting := m.View, m.declared != self.Declared
-	if self.ID = v.id; decl.Tasks != v.Config().Definition.Tasks { // a reload has changed it
+	self.ID = v.id
+	if decl.Tasks != v.Config().Definition.Tasks { // a reload has changed it
 		return fmt.Errorf("%w: the job is stored with TASKS=%t, and that stays in force", ErrKind, !decl.Tasks)
 	}
 	// Part of the roster can only rule it out. Later on, the leader asks the member whose turn it is.
@@ -247,7 +250,8 @@ func (m *Membership) Publish(ctx context.Context, decl *job.Declaration, self jo
 		if err == nil {
 			err = tx.Commit(ctx)
 		}
-		if v.event = nil; err != nil {
+		v.event = nil
+		if err != nil {
 			return err
 		}
 		m.log.Info("this instance's declaration replaces the stored definition")
@@ -256,7 +260,8 @@ func (m *Membership) Publish(ctx context.Context, decl *job.Declaration, self jo
 		}
 	}
 	v.Members.self.NeedsAll = false
-	if m.declared = self.Declared; starting && v.Config().Definition.Digest() != self.Declared {
+	m.declared = self.Declared
+	if starting && v.Config().Definition.Digest() != self.Declared {
 		m.log.Warn("the stored definition differs from this instance's declaration, and stays in force; see shardcar status, and OVERWRITE")
 	}
 	return nil

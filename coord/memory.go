@@ -36,14 +36,16 @@ func (m *memory) detach(s *Session, v *View) {
 	if m.detached || m.plan == nil {
 		return
 	}
-	if m.detached, m.lostTouch = true, job.At(s.opts.Wall()); s.disconnected.Load() || v.WentBack() {
+	m.detached, m.lostTouch = true, job.At(s.opts.Wall())
+	if s.disconnected.Load() || v.WentBack() {
 		m.lostTouch = cmp.Or(job.Time(s.lostTouch.Load()), m.lostTouch)
 	}
 	m.stamps = map[string]stamp{v.tree.path(configNode): v.config.stamp, v.tree.path(planNode): v.plan.stamp, v.tree.path(controlNode): v.control.stamp}
 	m.records = map[int]*job.Record{}
 	for item := range m.plan.Owned(v.id).All() {
 		if rec := v.Records.Get(item); rec != nil {
-			if m.records[item] = rec; len(m.records) <= maxRemembered {
+			m.records[item] = rec
+			if len(m.records) <= maxRemembered {
 				m.stamps[v.tree.record(item)] = v.Records.node(item).stamp
 			}
 		}
@@ -78,7 +80,8 @@ func (m *memory) recover(ctx context.Context, s *Session, v *View, log *slog.Log
 	switch {
 	case !m.detached:
 	case sameJob:
-		if m.wentBack = m.wentBack || lostOrders; !m.wentBack {
+		m.wentBack = m.wentBack || lostOrders
+		if !m.wentBack {
 			m.wentBack, err = m.anyOlder(ctx, v)
 		}
 		if err == nil && m.wentBack {

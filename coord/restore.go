@@ -80,7 +80,8 @@ func (s *Store) requireEmpty(ctx context.Context) error {
 		return err
 	}
 	names, err := Namespace{&s.shared}.Jobs(ctx)
-	if slices.Sort(names); len(names) > 0 {
+	slices.Sort(names)
+	if len(names) > 0 {
 		return fmt.Errorf("it is not empty: it has the job %s; use another namespace or registry, or remove each job with shardcar remove", names[0])
 	}
 	return err
@@ -179,7 +180,8 @@ func (l *loader) addRow(path string, r export.Record) error {
 		if err != nil {
 			break // a damaged task stays as it is
 		}
-		if l.tally.Add(task.Tally(len(r.Data)), 1); task.Place != (job.Place{}) {
+		l.tally.Add(task.Tally(len(r.Data)), 1)
+		if task.Place != (job.Place{}) {
 			return l.write(all[i].Create(r.Key, r.Data), l.tables.index.Create(Entry{task.Place, r.Key}.key(), nil))
 		}
 	case all[i] == &l.tables.tally: // which comes after the tasks
@@ -235,7 +237,8 @@ func (w *batchWriter) add(ops ...registry.Op) error {
 			return err
 		}
 	}
-	if w.ops, w.size = append(w.ops, ops...), w.size+size; ops[0].Table == nil {
+	w.ops, w.size = append(w.ops, ops...), w.size+size
+	if ops[0].Table == nil {
 		w.lastNode = ops[0].Path
 	}
 	return nil

@@ -61,7 +61,8 @@ func (r *Room) Take(tx *Tx, tasks, bytes int, children bool) error {
 	if err := r.capacity.Refuses(r.tally.Tally, more, children); err != nil {
 		return err
 	}
-	if r.taken = more; !r.folded && !r.withinShare(more, writers) {
+	r.taken = more
+	if !r.folded && !r.withinShare(more, writers) {
 		tx.Fold(r.tally)
 		r.folded = true
 	}

@@ -55,7 +55,8 @@ func (r *router) jobs() int {
 
 func (r *router) route(path string) {
 	name, node, _ := strings.Cut(strings.TrimPrefix(path, string(r.ns)+"/"), "/")
-	switch r.kept.changed(name, node); {
+	r.kept.changed(name, node)
+	switch {
 	case strings.HasPrefix(name, sessionPrefix):
 		r.hintAll(sessions)
 	case name == inboxNode:
@@ -75,7 +76,8 @@ func (r *router) hintAll(node string) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for name, h := range r.hints {
-		if h.add(node); node == everything || node == routine {
+		h.add(node)
+		if node == everything || node == routine {
 			r.pruner.Changed(name)
 		}
 	}

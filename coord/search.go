@@ -30,7 +30,8 @@ func (t Tasks) Earliest(ctx context.Context, section job.Section, after string, 
 	var keys []string
 	for _, lane := range lanes {
 		// Past the end of a lane that was cut short, entries would be missing.
-		if keys = append(keys, lane...); len(lane) == share && (next == "" || lane[share-1][lanePrefixLength:] < next) {
+		keys = append(keys, lane...)
+		if len(lane) == share && (next == "" || lane[share-1][lanePrefixLength:] < next) {
 			next = lane[share-1][lanePrefixLength:]
 		}
 	}

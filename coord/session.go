@@ -104,7 +104,8 @@ func (s *Session) announce(ctx context.Context) error {
 		return s.commits.direct(ctx, registry.Set(node, []byte(s.id), registry.AnyVersion))
 	})
 	got, err := s.conn.Get(ctx, string(s.ns), false)
-	if s.origin = string(got.Data); strings.HasPrefix(s.origin, restoring) {
+	s.origin = string(got.Data)
+	if strings.HasPrefix(s.origin, restoring) {
 		return errRestoring
 	}
 	return err

@@ -72,7 +72,8 @@ func (s *Store) requireNoInstance(ctx context.Context) error {
 			names = append(names, job.NameOf(string(got.Data)))
 		}
 	}
-	if slices.Sort(names); len(names) > 0 {
+	slices.Sort(names)
+	if len(names) > 0 {
 		return fmt.Errorf("these instances are live in it: %s; stop them first, and if one was killed, wait for its session to time out", strings.Join(names, ", "))
 	}
 	return err

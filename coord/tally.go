@@ -31,7 +31,8 @@ type StoredTally struct {
 func tallyKey(tag string, n *job.Tally) string {
 	key := []byte(changeMark + tag)
 	for _, field := range n.Fields() {
-		if key = append(key, '_'); *field != 0 {
+		key = append(key, '_')
+		if *field != 0 {
 			key = strconv.AppendInt(key, *field, 36)
 		}
 	}

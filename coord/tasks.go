@@ -207,7 +207,8 @@ func (v *View) Current(ctx context.Context, at job.Address, now job.Time) (*Curr
 	if err != nil {
 		return nil, err
 	}
-	if c.Task = tasks[0]; c.Task.Value != nil {
+	c.Task = tasks[0]
+	if c.Task.Value != nil {
 		c.Situation, c.Record = v.Situation(now).For(c.Task.Value), &c.Task.Value.Record
 	}
 	return c, c.Task.Damage
