@@ -49,11 +49,12 @@ func (s stamp) after(got *registry.Node) bool {
 // A dir is a cached list of nodes.
 type dir[T any] struct {
 	nodes  map[string]*node[T]
-	fresh  bool // the list is
-	unread bool // some node of it is not
-	damage error
+	fresh  bool  // nothing is known to have changed the list
+	damage error // of the list
 
-	nodeDamage error // of the first damaged node
+	// These sum up the nodes.
+	unread     bool  // some node is not fresh
+	nodeDamage error // of the damaged node with the first name
 }
 
 func (n *node[T]) forget() { n.fresh, n.watched = false, false }

@@ -47,13 +47,17 @@ func (v *View) Attach(ctx context.Context, p *PendingEvent, now job.Time) error 
 		return fmt.Errorf("list the events of job %q: %w", v.name, err)
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return len(key) <= timeLength })
-	kind := map[bool]byte{true: routineKind, false: otherKind}[p.Routine()]
+	kind := byte(otherKind)
+	if p.Routine() {
+		kind = routineKind
+	}
 	alike := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key[timeLength] != kind })
 	recent, _, err := v.readEvents(ctx, alike[:min(len(alike), eventsCompared)])
 	if err != nil {
 		return err
 	}
-	p.At, p.done = now, p.Repeats(recent) || slices.ContainsFunc(alike, func(key string) bool { return key[timeLength+1:] == p.tag })
+	stored := slices.ContainsFunc(alike, func(key string) bool { return key[timeLength+1:] == p.tag })
+	p.At, p.done = now, p.Repeats(recent) || stored
 	position := endOfKeys - now
 	if len(keys) > 0 { // it follows the newest, whatever that one's clock said
 		position = min(position, parseTime(keys[0][:timeLength])-1)

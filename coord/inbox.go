@@ -160,7 +160,7 @@ func (in Inbox) Read(ctx context.Context, groups []string) ([][]*InboxRow, error
 	err := readEach(places, func(i int) error {
 		// A row only ever moves from fresh to kept, so in this order none is missed.
 		fresh, err := in.conn.Scan(ctx, in.table, registry.Prefix(in.prefix+freshRows+groups[i]), MaxRowsOfKey)
-		kept, errKept := in.conn.Scan(ctx, in.table, registry.Prefix(in.prefix+keptRows+groups[i]), maxUnfolded)
+		kept, errKept := in.conn.Scan(ctx, in.table, registry.Prefix(in.prefix+keptRows+groups[i]), allRows)
 		keys := slices.DeleteFunc(append(kept, fresh...), func(key string) bool { return len(key) != inboxKeyLength })
 		slices.SortFunc(keys, func(a, b string) int { return strings.Compare(a[jobHashLength+1:], b[jobHashLength+1:]) })
 		for _, key := range keys {

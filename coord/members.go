@@ -159,7 +159,8 @@ func (m *Members) damage() error { return cmp.Or(m.instances.firstDamage(), m.se
 
 // read has spawn start the reads that need not wait for the plan. follow must come after them.
 func (m *Members) read(ctx context.Context, spawn func(fresh bool, read func() error)) {
-	spawn((m.reader.watches && !m.instances.fresh) || !m.instances.stale(), func() error { return m.readInstances(ctx) })
+	needsPlan := m.reader.watches && !m.instances.fresh // which says whom to list
+	spawn(needsPlan || !m.instances.stale(), func() error { return m.readInstances(ctx) })
 	spawn(!m.servers.stale(), func() error { return m.servers.read(ctx, m.reader, m.tree.path(serversNode), decodeServer) })
 }
 

@@ -52,27 +52,3 @@ func (c *Current) Judges(ctx context.Context) (bool, error) {
 
 // PlanVersion grows by one with each plan, so a larger step shows that the view has missed one.
 func (v *View) PlanVersion() int { return int(v.plan.version) }
-
-// recheck is Records.ForgetAll, except that large records are kept if their versions still hold.
-func (v *View) recheck(ctx context.Context) {
-	const large, atOnce = 1 << 10, 256
-	var items []int
-	for i := range v.Records.nodes {
-		if n := &v.Records.nodes[i]; n.fresh && n.damage == nil && n.value != nil && n.value.Run != nil && len(n.value.Run.Checkpoint) >= large {
-			items = append(items, i-1)
-		} else {
-			n.forget()
-		}
-	}
-	for chunk := range slices.Chunk(items, atOnce) {
-		pin := Pin{commits: v.commits}
-		for _, item := range chunk {
-			pin.checks = append(pin.checks, registry.Check(v.tree.record(item), v.Records.node(item).version))
-		}
-		if !pin.Holds(ctx) {
-			for _, item := range chunk {
-				v.Records.Forget(item)
-			}
-		}
-	}
-}

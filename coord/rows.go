@@ -21,6 +21,9 @@ const (
 	maxKeyPrefix = 32
 )
 
+// allRows is the limit of a scan that must give its whole range.
+const allRows = 1 << 20
+
 const digits = "0123456789abcdefghijklmnopqrstuv"
 
 // tables are those of one job.

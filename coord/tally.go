@@ -14,11 +14,10 @@ import (
 // key says how that changed the counts. So the counts are exact, and writers never
 // conflict over them. Whoever finds many such rows folds them into the total.
 const (
-	totalRow    = "total"
-	changeMark  = "c"
-	foldEvery   = 128
-	maxFolded   = 4 * foldEvery
-	maxUnfolded = 1 << 20
+	totalRow   = "total"
+	changeMark = "c"
+	foldEvery  = 128
+	maxFolded  = 4 * foldEvery
 )
 
 // A StoredTally is a job's counts at one moment.
@@ -63,7 +62,7 @@ func (v *View) readTally(ctx context.Context) (*StoredTally, error) {
 	total, err := readRow[job.Tally](ctx, v.conn, table, totalRow)
 	for err == nil {
 		s := &StoredTally{total: total}
-		if s.changes, err = v.conn.Scan(ctx, table, registry.Prefix(changeMark), maxUnfolded); err != nil {
+		if s.changes, err = v.conn.Scan(ctx, table, registry.Prefix(changeMark), allRows); err != nil {
 			break
 		}
 		// A fold in between would have hidden some of the changes.

@@ -3,6 +3,7 @@ package coord
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -151,6 +152,14 @@ func (v *View) Refresh(ctx context.Context) error {
 	return v.Records.loadDamaged(ctx)
 }
 
+// Require is Refresh for a caller that cannot go on if a node is damaged.
+func (v *View) Require(ctx context.Context) error { return cmp.Or(v.Refresh(ctx), v.Damage()) }
+
+// RequireRecords loads records for a caller that cannot go on if a node is damaged.
+func (v *View) RequireRecords(ctx context.Context, items ...int) error {
+	return cmp.Or(v.Records.Load(ctx, items...), v.Damage())
+}
+
 func (v *View) readNodes(ctx context.Context) error {
 	control, existed := v.control.value, v.root.value != nil
 	var group errgroup.Group
@@ -236,4 +245,28 @@ func (v *View) reconcile(ctx context.Context) {
 	}
 	v.Members.instances.forgetNodes()
 	v.recheck(ctx)
+}
+
+// recheck is Records.ForgetAll, except that large records are kept if their versions still hold.
+func (v *View) recheck(ctx context.Context) {
+	const large, atOnce = 1 << 10, 256
+	var items []int
+	for i := range v.Records.nodes {
+		if n := &v.Records.nodes[i]; n.fresh && n.damage == nil && n.value != nil && n.value.Run != nil && len(n.value.Run.Checkpoint) >= large {
+			items = append(items, i-1)
+		} else {
+			n.forget()
+		}
+	}
+	for chunk := range slices.Chunk(items, atOnce) {
+		pin := Pin{commits: v.commits}
+		for _, item := range chunk {
+			pin.checks = append(pin.checks, registry.Check(v.tree.record(item), v.Records.node(item).version))
+		}
+		if !pin.Holds(ctx) {
+			for _, item := range chunk {
+				v.Records.Forget(item)
+			}
+		}
+	}
 }
