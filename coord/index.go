@@ -280,8 +280,9 @@ func (x *Index) Take(ctx context.Context, section job.Section, until job.Time) (
 	return e, true, l.fill(ctx, x.v)
 }
 
-// Backlog counts the tasks that are due and have not been taken.
-func (x *Index) Backlog(ctx context.Context, now job.Time) (int, error) {
+// Backlog returns a function that counts the tasks which are due and have not been
+// taken. Counting can be slow, so that function may be called on another goroutine.
+func (x *Index) Backlog(now job.Time) func(context.Context) (int, error) {
 	var lanes []*laneCount
 	for _, p := range x.partitions {
 		for i, section := range followed {
@@ -290,15 +291,17 @@ func (x *Index) Backlog(ctx context.Context, now job.Time) (int, error) {
 			}
 		}
 	}
-	err := readEach(lanes, func(l *laneCount) (err error) {
-		l.n, err = x.v.conn.Count(ctx, &x.v.tables.index, l.due)
-		return err
-	})
-	total := 0
-	for _, l := range lanes {
-		total += 1 + l.n
+	return func(ctx context.Context) (int, error) {
+		err := readEach(lanes, func(l *laneCount) (err error) {
+			l.n, err = x.v.conn.Count(ctx, &x.v.tables.index, l.due)
+			return err
+		})
+		total := 0
+		for _, l := range lanes {
+			total += 1 + l.n
+		}
+		return total, err
 	}
-	return total, err
 }
 
 type laneCount struct {

@@ -89,6 +89,7 @@ func (l *loop) close() {
 	l.runner.followUps.workers.Wait()
 	l.runner.listeners.calls.Wait()
 	l.assigner.calls.Wait()
+	l.monitor.backlog.counting.Wait()
 }
 
 // turn does all that there is to do, and says when the next turn is due if nothing happens.

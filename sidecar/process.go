@@ -36,7 +36,8 @@ type process struct {
 func newProcess(cfg *config.Config, env environment, log *slog.Logger) *process {
 	sv := &services{environment: env, cfg: cfg, log: log, started: time.Now(), draining: newStage(), cutOff: newStage(), drained: newStage()}
 	p := &process{services: sv}
-	p.jobs.services, p.jobs.sessions, p.jobs.workers = sv, &p.sessions, newWorkers()
+	p.jobs.services, p.jobs.sessions, p.jobs.workers = sv, &p.sessions, newPool(maxWorkers)
+	sv.counters = newPool(maxCounts)
 	p.tokens.Store(&cfg.Tokens)
 	sv.metrics = metrics.New(env.version, p.gauges)
 	sv.alerts = alert.New(alert.Options{Receivers: receivers(cfg), Namespace: cfg.Namespace, Instance: cfg.Instance, Log: log})

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/alitto/pond/v2"
+
 	"github.com/shardcar/shardcar/internal/alert"
 	"github.com/shardcar/shardcar/internal/config"
 	"github.com/shardcar/shardcar/internal/dispatch"
@@ -43,6 +45,7 @@ type services struct {
 	jobCount atomic.Int64
 	pulses   pulses
 	stagger  dispatch.Stagger
+	counters pond.Pool // count the backlogs of task jobs
 
 	// A drain goes through these stages, once.
 	draining stage

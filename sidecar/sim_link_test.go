@@ -30,6 +30,7 @@ type link struct {
 	losePlans   atomic.Bool  // every event of a plan
 	delay       atomic.Int64 // added to the latency
 	loseGoodbye atomic.Bool  // so that a closed session lasts until it expires
+	countTime   atomic.Int64 // of each count, beyond the latency
 
 	mu      sync.Mutex
 	current *linkSession
@@ -172,6 +173,9 @@ func (s *linkSession) Scan(ctx context.Context, t *registry.Table, r registry.Ra
 }
 
 func (s *linkSession) Count(ctx context.Context, t *registry.Table, r registry.Range) (count int, err error) {
+	if slow := s.link.countTime.Load(); slow > 0 {
+		pause(ctx, time.Duration(slow))
+	}
 	err = s.request(ctx, func() (err error) {
 		count, err = s.reader.Count(ctx, t, r)
 		return err

@@ -14,7 +14,7 @@ import (
 // stack, so a goroutine for each of a thousand jobs would take most of the memory.
 const maxWorkers = 128
 
-func newWorkers() pond.Pool { return pond.NewPool(maxWorkers, pond.WithoutPanicRecovery()) }
+func newPool(size int) pond.Pool { return pond.NewPool(size, pond.WithoutPanicRecovery()) }
 
 // turns has one loop's turns taken on the process's workers: one at a time, and
 // whenever one is asked for or is due.
