@@ -28,6 +28,7 @@ type loop struct {
 	turns    turns
 	idle     stage // a drain has nothing left to wait for here
 	status   atomic.Pointer[loopStatus]
+	policy   atomic.Pointer[job.Policy] // of the last plan that runs were claimed under; nil until the first
 
 	membership *coord.Membership
 	leader     coord.Leader
@@ -125,6 +126,7 @@ func (l *loop) turn(ctx context.Context, d *declared) (next job.Time, err error)
 	if m.View.Plan() == nil || m.View.Control() == nil {
 		return next, err
 	}
+	l.policy.Store(&m.View.Plan().Policy)
 	due, errRun := l.runner.run(ctx, m, l.able(d))
 	if d.withdrawn && l.isIdle() {
 		l.wake()

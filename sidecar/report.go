@@ -57,11 +57,10 @@ func (r *reporter) Report(ctx context.Context, name, text string, verb api.Verb,
 	if !ok {
 		return false, api.Errorf(api.Forbidden, "this is not a callback URL that shardcar gave out; use the call's callbackUrl as it came")
 	}
-	var decl *declared
 	var target *job.Target
-	if l := r.jobs.find(name); l != nil {
-		decl = l.declared.Load()
-		target = &decl.Target
+	l := r.jobs.find(name)
+	if l != nil {
+		target = &l.declared.Load().Target
 	}
 	read := func(backoff job.Backoff) (job.Answer, error) {
 		return webhook.ReadReport(string(verb), body, backoff, target, t.secret)
@@ -84,7 +83,7 @@ func (r *reporter) Report(ctx context.Context, name, text string, verb api.Verb,
 	case refusal != nil && refusal.Code == api.Conflict:
 		return false, api.Errorf(api.Unavailable, "%v", err) // damage: the report is wanted once that is repaired
 	case refusal != nil && refusal.Code == api.Unavailable:
-		return verb == api.Heartbeat && r.mustStop(decl, t), api.Errorf(api.Unavailable, "%v; try again", err)
+		return verb == api.Heartbeat && r.mustStop(l, t), api.Errorf(api.Unavailable, "%v; try again", err)
 	}
 	return stop && err == nil, err
 }
@@ -297,16 +296,23 @@ func (r *reporter) wasStopped(name string, t token, run *job.Run) bool {
 // mustStop reports whether an app whose heartbeat could not be stored should
 // stop: this instance has lost its lease, and others may soon take the silence
 // for death. Under FAILOVER=hold they would only wait, unless they may take its slot.
-func (r *reporter) mustStop(decl *declared, t token) bool {
+func (r *reporter) mustStop(l *loop, t token) bool {
+	if l == nil || r.jobs.sessions.lease() != nil {
+		return false
+	}
 	confirmed := r.jobs.started
 	if session := r.jobs.sessions.last.Load(); session != nil {
 		confirmed = session.Lease.Confirmed()
 	}
-	if decl == nil || r.jobs.sessions.lease() != nil || decl.CallsOutliveLease() || time.Since(confirmed) < decl.HeartbeatTimeout.D()/3 {
+	stops := func(p *job.Policy) bool {
+		return p != nil && !p.CallsOutliveLease() && time.Since(confirmed) >= p.HeartbeatTimeout.D()/3
+	}
+	// After an edit the two differ, and the run may have been claimed under either.
+	if !stops(&l.declared.Load().Policy) && !stops(l.policy.Load()) {
 		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stoppedUpTo[decl.Name] = max(r.stoppedUpTo[decl.Name], min(t.fence, r.jobs.wall().Add(r.jobs.cfg.MaxClockSkew).UnixMilli()))
+	r.stoppedUpTo[l.name] = max(r.stoppedUpTo[l.name], min(t.fence, r.jobs.wall().Add(r.jobs.cfg.MaxClockSkew).UnixMilli()))
 	return true
 }

@@ -147,3 +147,22 @@ func TestADeadRunIsFoundThoughItsOwnerKeepsMissingPlans(t *testing.T) {
 		}
 	})
 }
+
+func TestACutOffAppIsToldToStopOnceAnEditLetsOthersTakeItsRun(t *testing.T) {
+	simulate(t, 1, func(w *cluster) {
+		w.declare("1_NAME=main", "1_CRON=@every 1m", "1_HEARTBEAT_TIMEOUT=6s", "1_FAILOVER=hold")
+		w.behave(always(behaviour{async: true, takes: time.Hour}))
+		w.startInTurn()
+		w.edit("failover", "true")
+		w.sleepUntil(65 * time.Second)
+		defer w.caller(w.only(w.seen("main"))).link.cut(0)()
+		w.sleepUntil(70 * time.Second)
+		if call := w.only(w.seen("main")); call.Answer != job.Retry {
+			w.t.Errorf("the app has not stopped: %s", &call)
+		}
+		w.sleepUntil(90 * time.Second)
+		if calls := w.seen("main"); len(calls) != 2 {
+			w.t.Errorf("no other instance took the run: %v", calls)
+		}
+	})
+}
