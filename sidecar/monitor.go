@@ -119,11 +119,8 @@ func (mon *monitor) report(causes []api.Cause, f *health.Facts, self string) (ag
 		lasted := f.Now.Sub(c.since) >= alertAfter || found.Code == health.Late
 		// At every start, no instance is ready for a moment.
 		if !c.logged && (lasted || found.Code != health.NoInstance) {
-			level := slog.LevelWarn
-			if c.logged = true; found.Code == health.Paused || found.Code == health.UpgradeWaiting {
-				level = slog.LevelInfo
-			}
-			mon.log.Log(context.Background(), level, "job needs attention", "cause", found.Code, "health", kind.Health, "why", found.Message)
+			c.logged = true
+			mon.log.Log(context.Background(), mon.levelOf(found.Code), "job needs attention", "cause", found.Code, "health", kind.Health, "why", found.Message)
 		}
 		// Every instance finds the same damage, and one alert is enough.
 		if lasted && kind.Alerts && !c.alerted && (found.Code != health.Damaged || cmp.Or(f.Roster.Leader(f.Plan), self) == self) {
@@ -142,6 +139,14 @@ func (mon *monitor) report(causes []api.Cause, f *health.Facts, self string) (ag
 		}
 	}
 	return again
+}
+
+// levelOf is the level at which a cause is logged. One that an operator has asked for is no warning.
+func (mon *monitor) levelOf(code string) slog.Level {
+	if code == health.Paused || code == health.UpgradeWaiting || (code == health.NoInstance && mon.draining.isReached()) {
+		return slog.LevelInfo
+	}
+	return slog.LevelWarn
 }
 
 // watchOverdue raises the alarm, once, when runs are due and nobody can run them.

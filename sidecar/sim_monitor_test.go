@@ -57,3 +57,24 @@ func TestASlowCountOfABacklogDelaysNoTaskAndStillArrives(t *testing.T) {
 		}
 	})
 }
+
+func TestALoneInstanceStopsWithoutAWarning(t *testing.T) {
+	for variant := range 16 {
+		simulate(t, 1, func(w *cluster) {
+			w.declare("1_NAME=main", "1_CRON=@every 1m")
+			l := w.pods[0].start()
+			time.Sleep(time.Duration(1+variant/2) * time.Second)
+			if variant%2 == 1 { // as in a pod, whose sidecar is stopped after its app
+				l.Drain()
+				time.Sleep(2 * alertAfter)
+				if w.logged("cause=no_instance") == 0 {
+					w.t.Error("the log does not say that nobody runs the job")
+				}
+			}
+			l.stop()
+			if n := w.logged("level=WARN"); n > 0 {
+				w.t.Errorf("there were %d warnings in variant %d", n, variant)
+			}
+		})
+	}
+}
