@@ -84,14 +84,16 @@ func (f *followUps) expire(ctx context.Context, session *coord.Session, now job.
 	case due > now:
 		return due
 	}
-	if f.run(ctx, session, []string{expiryKey}, func(w *workflow.Worker) (job.Time, error) {
+	started := f.run(ctx, session, []string{expiryKey}, func(w *workflow.Worker) (job.Time, error) {
 		start := time.Now()
 		next, err := w.Expire(ctx, f.name)
-		if f.rested.Store(int64(now.Add(max(expiryInterval, expiryShare*time.Since(start))))); err != nil {
+		f.rested.Store(int64(now.Add(max(expiryInterval, expiryShare*time.Since(start)))))
+		if err != nil {
 			next = now
 		}
 		return next, err
-	}) {
+	})
+	if started {
 		f.expireAt = 0
 	}
 	return job.Never
@@ -101,7 +103,8 @@ func (f *followUps) run(ctx context.Context, session *coord.Session, keys []stri
 	if f.taken[keys[0]] || f.running >= maxFollowUpsAtOnce {
 		return false
 	}
-	if f.running++; f.taken == nil {
+	f.running++
+	if f.taken == nil {
 		f.taken = map[string]bool{}
 	}
 	for _, key := range keys {

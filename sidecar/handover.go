@@ -49,17 +49,19 @@ func (h *handovers) give(ctx context.Context, m *coord.Membership, s *job.Situat
 		tx := m.View.Begin()
 		tx.Own(&move)
 		if err = follow(ctx, m.Session, tx, name, fires, s.Now); err == nil {
-			if err = tx.Commit(ctx); !errors.Is(err, coord.ErrFull) {
-				if again = s.Now; err != nil {
-					return job.Never, err
-				}
+			if err = tx.Commit(ctx); err == nil {
+				again = s.Now
 				continue
+			}
+			if !errors.Is(err, coord.ErrFull) {
+				return job.Never, err
 			}
 		}
 		if h.refused == nil {
 			h.refused = map[string]refusal{}
 		}
-		if h.refused[name], again = (refusal{s.Now, err.Error()}), min(again, s.Now.Add(retryWait)); last.why != err.Error() {
+		h.refused[name], again = refusal{s.Now, err.Error()}, min(again, s.Now.Add(retryWait))
+		if last.why != err.Error() {
 			log.Warn("a job that THEN names cannot take its fires; they are kept for it", "then", name, "error", err)
 		}
 	}

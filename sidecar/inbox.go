@@ -53,7 +53,8 @@ func (w *inboxWorker) run(ctx context.Context, session *coord.Session) {
 		if err != nil && !failing && ctx.Err() == nil && session.Connected() {
 			w.log.Error("cannot apply what the SQL functions have asked for; trying again", "error", err)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			changed, wait = nil, retryWait
 		} else if len(w.waiting) > 0 {
 			changed = nil
@@ -127,7 +128,8 @@ func (w *inboxWorker) retryKept(ctx context.Context, session *coord.Session, inb
 			return false, err
 		}
 	}
-	if w.cursors = cursors; progress {
+	w.cursors = cursors
+	if progress {
 		return true, nil
 	}
 	return false, w.reportKept(ctx, inboxes)

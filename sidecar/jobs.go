@@ -68,7 +68,8 @@ func (j *jobs) declare(ctx context.Context, decls []job.Declaration) {
 			apps[key], a.stop, start = a, stop, append(start, func() { j.running.Go(func() { a.watch(probing) }) })
 		}
 		l := before[decl.Name]
-		if delete(before, decl.Name); l == nil {
+		delete(before, decl.Name)
+		if l == nil {
 			l = newLoop(j.services, j.sessions, decl.Name)
 			start = append(start, func() { l.turns.start(ctx, j.workers, l.step) })
 		}

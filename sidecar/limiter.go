@@ -49,7 +49,8 @@ func (rd *round) room(ctx context.Context, load dispatch.Load, adopted int) (roo
 	if !rd.mayOwn {
 		load.Ready = 0
 	}
-	if load.Limited = policy.Limited(); load.Limited || l.listedAs == rd.m.Session.ID() {
+	load.Limited = policy.Limited()
+	if load.Limited || l.listedAs == rd.m.Session.ID() {
 		if policy.Concurrency, err = rd.permit(ctx, load, adopted); errors.Is(err, coord.ErrConflict) {
 			rd.wakeBy(rd.Now + 1)
 			err = nil
@@ -114,11 +115,13 @@ func (rd *round) permit(ctx context.Context, load dispatch.Load, adopted int) (s
 	slots = policy.Concurrency
 	if limit := policy.ClusterConcurrency; limit > 0 {
 		slots = max(0, min(permits.Has(need.ID), permits.Share(limit, &need, job.At(now)))-adopted)
-		if open := r.dispatcher.Restrict(slots); policy.ClaimsAhead() {
+		open := r.dispatcher.Restrict(slots)
+		if policy.ClaimsAhead() {
 			need.Using = adopted + open // the other claims wait for a slot, and take none
 		}
 	}
-	if usable := *policy; len(l.starts) == 0 {
+	if len(l.starts) == 0 {
+		usable := *policy
 		usable.Concurrency = slots
 		room, _ := r.dispatcher.Room(&usable, load)
 		need.Starts = min(load.Ready, room)
@@ -142,7 +145,8 @@ func (rd *round) permit(ctx context.Context, load dispatch.Load, adopted int) (s
 		l.lastStart = local.Add(at.Sub(now))
 		l.starts = append(l.starts, l.lastStart)
 	}
-	if l.listedAs = ""; permits.Lists(need.ID) {
+	l.listedAs = ""
+	if permits.Lists(need.ID) {
 		l.listedAs = need.ID
 	}
 	if policy.ClusterConcurrency > 0 {
@@ -160,7 +164,8 @@ func (rd *round) gone(ctx context.Context, permits *job.Permits) (ids []string, 
 		} else if alive {
 			continue
 		}
-		if goneAt[m.ID] = l.goneAt[m.ID]; goneAt[m.ID].IsZero() || slices.Contains(rd.Plan.Members, m.ID) {
+		goneAt[m.ID] = l.goneAt[m.ID]
+		if goneAt[m.ID].IsZero() || slices.Contains(rd.Plan.Members, m.ID) {
 			goneAt[m.ID] = time.Now()
 		}
 		if left := takeoverTime - time.Since(goneAt[m.ID]); left > 0 && rd.Plan.Policy.HeartbeatTimeout > 0 {

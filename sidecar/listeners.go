@@ -57,7 +57,8 @@ func (l *listeners) claimed(rd *round, c *call) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c.Before = l.before; l.find(c.ScheduledAt) == nil {
+	c.Before = l.before
+	if l.find(c.ScheduledAt) == nil {
 		l.fires = append(l.fires, &localFire{call: c.Call.Call, items: job.SetOf(append(rd.unsettled(c.run.Fire, -1), c.Item)...)})
 	}
 }
@@ -73,7 +74,8 @@ func (rd *round) unsettled(fire job.Time, limit int) (items []int) {
 		case sh.item == job.GateItem || rec == nil || (open && rec.Run.State == job.Held):
 		case open && ((sh.call != nil && rec.Run.State == job.Calling) || reportsHere(rd.m, rec)),
 			sh.owned && source.Unsettled(rd.Situation, fire, sh.item, rec, gate) && (open || !rd.Control.Paused(sh.item)):
-			if items = append(items, sh.item); len(items) == limit {
+			items = append(items, sh.item)
+			if len(items) == limit {
 				return items
 			}
 		}
@@ -89,7 +91,8 @@ func (l *listeners) before(ctx context.Context, c *job.Call) {
 		l.mu.Unlock()
 		return
 	}
-	if f.sent = f.sent.Union(job.SetOf(c.Item)); f.before == nil {
+	f.sent = f.sent.Union(job.SetOf(c.Item))
+	if f.before == nil {
 		f.before = l.start(f, job.InstanceBeforeHook, f.items)
 	}
 	done := f.before

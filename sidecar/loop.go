@@ -60,23 +60,27 @@ func (l *loop) declare(d *declared) {
 }
 
 // step takes a turn and publishes its result. It returns how long the next may wait if nothing happens.
-func (l *loop) step(ctx context.Context) (wait time.Duration) {
+func (l *loop) step(ctx context.Context) time.Duration {
 	d := l.declared.Load()
 	next, err := l.turn(ctx, d)
-	if wait = longestWait; ctx.Err() != nil {
-		return wait
+	if ctx.Err() != nil {
+		return longestWait
 	}
 	observed := observation{declared: d, membership: l.membership, leads: l.leader.Leads(), runner: l.runner, err: err}
 	next = min(next, l.monitor.observe(ctx, &observed))
 	l.status.Store(observed.status(l.monitor))
 
+	wait := longestWait
 	if session := l.membership.Session; session != nil && next != job.Never {
 		wait = min(wait, session.Clock.Until(min(next, job.At(l.wall()).Add(2*longestWait))))
 	}
 	if errors.Is(err, coord.ErrConflict) {
-		wait = min(wait, retryWait, time.Duration(l.conflicts)*conflictWait)
+		wait = min(wait, time.Duration(l.conflicts)*conflictWait)
 		l.conflicts++
-	} else if l.conflicts = 0; err != nil {
+	} else {
+		l.conflicts = 0
+	}
+	if err != nil {
 		wait = min(wait, retryWait)
 	}
 	return wait

@@ -69,7 +69,8 @@ func (mon *monitor) observe(ctx context.Context, o *observation) job.Time {
 		return job.Never
 	}
 	now, skewed := m.Session.Clock.Now()
-	if mon.skewed(skewed, m.Session.Clock); m.State == coord.Joined && m.View.Plan() != nil {
+	mon.skewed(skewed, m.Session.Clock)
+	if m.State == coord.Joined && m.View.Plan() != nil {
 		mon.planned(m.View.Plan(), m.Session.ID(), now)
 	}
 	if late := o.runner.endedLate; late > 0 && mon.causes[health.Late] == nil { // they were late too briefly to be a cause
@@ -112,7 +113,8 @@ func (mon *monitor) report(causes []api.Cause, f *health.Facts, self string) (ag
 	again, mon.codes = job.Never, nil
 	for _, found := range causes {
 		kind, c := health.KindOf(found.Code), mon.causes[found.Code]
-		if mon.codes = append(mon.codes, found.Code); c == nil {
+		mon.codes = append(mon.codes, found.Code)
+		if c == nil {
 			c = &cause{since: f.Now}
 			mon.causes[found.Code] = c
 		}
@@ -133,7 +135,8 @@ func (mon *monitor) report(causes []api.Cause, f *health.Facts, self string) (ag
 	}
 	for code, c := range mon.causes {
 		if !slices.Contains(mon.codes, code) {
-			if delete(mon.causes, code); c.logged {
+			delete(mon.causes, code)
+			if c.logged {
 				mon.log.Info("this instance no longer sees a cause", "cause", code)
 			}
 		}
@@ -172,7 +175,8 @@ func (mon *monitor) watchOverdue(ctx context.Context, o *observation, f *health.
 		return f.Now.Add(retryWait)
 	}
 	shards, oldest, again := health.Overdue(f, od.since)
-	if od.shards = shards; shards > 0 && !od.alerted {
+	od.shards = shards
+	if shards > 0 && !od.alerted {
 		od.alerted = true
 		why := health.WhyUnserved(f.Roster)
 		mon.log.Error("runs are overdue", "since", oldest.String(), "why", why)

@@ -36,7 +36,8 @@ func (ps *pulses) stored(p pulse) {
 	if ps.byCall == nil {
 		ps.byCall = map[string]pulse{}
 	}
-	if ps.byCall[p.key.hash()] = p; len(ps.byCall) > 2*ps.swept {
+	ps.byCall[p.key.hash()] = p
+	if len(ps.byCall) > 2*ps.swept {
 		maps.DeleteFunc(ps.byCall, func(_ string, p pulse) bool { return p.stale() })
 		ps.swept = len(ps.byCall)
 	}

@@ -124,7 +124,8 @@ func (r *reporter) heartbeat(ctx context.Context, key heartbeatKey, answer job.A
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if close(h.done); r.heartbeats[key] == h {
+	close(h.done)
+	if r.heartbeats[key] == h {
 		delete(r.heartbeats, key)
 	}
 	return h.stop, h.err

@@ -32,7 +32,8 @@ func (re *retention) forget(ctx context.Context, rd *taskRound) (taken []coord.E
 	}
 	keep := rd.Plan.Policy.TaskRetention.D()
 	if rd.Now.Sub(re.restAt).Abs() >= retentionInterval && !rd.tx.Full() {
-		if taken, err = re.take(ctx, rd, rd.Now.Add(-keep)); len(taken) > 0 && len(taken) < forgetAtOnce {
+		taken, err = re.take(ctx, rd, rd.Now.Add(-keep))
+		if len(taken) > 0 && len(taken) < forgetAtOnce {
 			re.restAt = rd.Now
 		}
 	}
@@ -60,7 +61,8 @@ func (re *retention) forget(ctx context.Context, rd *taskRound) (taken []coord.E
 		case rd.byRow[s.Row] != nil: // it is given back to the index when it leaves the hand
 			rd.byRow[s.Row].stale = true
 		default:
-			if rd.tx.ForgetTask(s); !s.Value.Expired(&rd.Plan.Policy, rd.Now) {
+			rd.tx.ForgetTask(s)
+			if !s.Value.Expired(&rd.Plan.Policy, rd.Now) {
 				rd.tx.Count(job.Tally{Evicted: int64(s.Value.Place.At)})
 			}
 			re.changed = true
@@ -116,9 +118,10 @@ func (re *retention) count(ctx context.Context, rd *taskRound) error {
 
 // settle gives the entries back if their deletion has failed.
 func (re *retention) settle(index *coord.Index, taken []coord.Entry, err error) {
+	if err == nil {
+		return
+	}
 	for _, e := range taken {
-		if err != nil {
-			index.Return(e)
-		}
+		index.Return(e)
 	}
 }

@@ -22,7 +22,8 @@ func (p *process) rotate(cfg *config.Config) {
 	}
 	switch r := p.registry.(type) {
 	case *zookeeper.Registry:
-		if r.SetTLS(cfg.ZooKeeper.TLS); cfg.ZooKeeper.Digest != p.cfg.ZooKeeper.Digest {
+		r.SetTLS(cfg.ZooKeeper.TLS)
+		if cfg.ZooKeeper.Digest != p.cfg.ZooKeeper.Digest {
 			needsRestart("SHARDCAR_ZK_DIGEST", "the nodes are private to the old digest, until their ACLs are changed")
 		}
 	case *postgres.Registry:

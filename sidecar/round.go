@@ -64,7 +64,8 @@ func (rd *round) decide(ctx context.Context, sh *shard) error {
 	r, rec := rd.r, rd.m.View.Records.Get(sh.item)
 	if rec != sh.seen {
 		sh.seen = rec
-		if sh.changed(); rec != nil && rec.Run != nil && rec.Run.Flow.Stored {
+		sh.changed()
+		if rec != nil && rec.Run != nil && rec.Run.Flow.Stored {
 			r.followUps.expireBy(rd.Now.Add(expiryPoll))
 		}
 		if sh.queued && rec != nil && rec.Run != nil && rec.Run.State != job.Waiting {
@@ -100,7 +101,8 @@ func (rd *round) decide(ctx context.Context, sh *shard) error {
 		return err
 	}
 	m, effect := rd.Decide(sh.item, rec, &local, source.For(rd.Plan, sh.item))
-	switch sh.wakeAt = m.Wake; effect {
+	sh.wakeAt = m.Wake
+	switch effect {
 	case job.Rest:
 		rd.wakeBy(m.Wake)
 	case job.Settle:
@@ -128,7 +130,8 @@ func (rd *round) stored(t *tracked, m *job.Move) {
 	if m.EndsLate() {
 		rd.late++
 	}
-	if t.wakeAt = 0; m.Record.Run != nil && m.Record.Run.State == job.Waiting && m.Record.Run.LastSetback().At == m.Now {
+	t.wakeAt = 0
+	if m.Record.Run != nil && m.Record.Run.State == job.Waiting && m.Record.Run.LastSetback().At == m.Now {
 		rd.retries = append(rd.retries, *m)
 	}
 }

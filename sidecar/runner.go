@@ -110,10 +110,12 @@ func (r *runner) collect(m *coord.Membership) {
 		r.disown()
 	}
 	for _, c := range r.dispatcher.Collect() {
-		if r.limiter.answered(c); c.Key != "" {
+		r.limiter.answered(c)
+		if c.Key != "" {
 			r.tasks.answered(c, &r.suspicion, job.At(r.wall()))
 		} else if sh := r.shards.byItem[c.Item]; sh != nil && sh.call != nil && &sh.call.Call == c {
-			if sh.call.answered, sh.wakeAt = true, 0; !c.HungUp {
+			sh.call.answered, sh.wakeAt = true, 0
+			if !c.HungUp {
 				r.suspicion.Answered(&c.Call, sh.call.run, &c.Answer, job.At(r.wall()))
 			}
 		}
@@ -158,7 +160,8 @@ func (r *runner) review(ctx context.Context, m *coord.Membership, now job.Time) 
 	}
 	before := r.suspicion.State
 	busy := r.shards.any(func(sh *shard) bool { return sh.queued }) || r.any(func(t *tracked) bool { return t.call != nil && !t.call.answered })
-	if r.suspicion.Review(m.Session.ID(), m.View.Members.Roster(), record, busy, now); r.suspicion.State != before {
+	r.suspicion.Review(m.Session.ID(), m.View.Members.Roster(), record, busy, now)
+	if r.suspicion.State != before {
 		r.log.suspicionChanged(before, &r.suspicion)
 	}
 	return nil
@@ -170,12 +173,14 @@ func (r *runner) run(ctx context.Context, m *coord.Membership, able bool) (job.T
 	if !able {
 		term = nil
 	}
-	if now, _ := m.Session.Clock.Now(); term != r.shards.term || m.View.Plan() != r.shards.plan {
+	now, _ := m.Session.Clock.Now()
+	if term != r.shards.term || m.View.Plan() != r.shards.plan {
 		r.dispatcher.Recall()
 		if err := r.shards.follow(ctx, term, m, now); err != nil {
 			return job.Never, err
 		}
-		if r.basis = (basis{}); m.View.Plan().Leader == m.Session.ID() {
+		r.basis = basis{}
+		if m.View.Plan().Leader == m.Session.ID() {
 			r.followUps.expireBy(now) // an instance that has left may have been seeing to that
 		}
 	}
@@ -196,10 +201,13 @@ func (r *runner) run(ctx context.Context, m *coord.Membership, able bool) (job.T
 	control := r.basis.control
 	round := r.newRound(m)
 	var err error
-	if !round.Plan.Policy.Tasks {
+	if round.Plan.Policy.Tasks {
+		err = (&taskRound{round, &r.tasks, map[*task]*coord.StoredTask{}}).play(ctx)
+		if r.suspicion.State == job.CallsSuspected {
+			round.wakeBy(round.Now.Add(suspicionPoll))
+		}
+	} else {
 		err = round.play(ctx)
-	} else if err = (&taskRound{round, &r.tasks, map[*task]*coord.StoredTask{}}).play(ctx); r.suspicion.State == job.CallsSuspected {
-		round.wakeBy(round.Now.Add(suspicionPoll))
 	}
 	if m.State == coord.Joined && round.mayOwn {
 		// An order may have given a run its rows and ended it, unseen by any owner.
@@ -213,7 +221,8 @@ func (r *runner) run(ctx context.Context, m *coord.Membership, able bool) (job.T
 		again, err = r.handovers.give(ctx, m, round.Situation, r.log.log)
 		round.wakeBy(again)
 	}
-	if r.shards.prune(); errors.Is(err, registry.ErrUnwritable) {
+	r.shards.prune()
+	if errors.Is(err, registry.ErrUnwritable) {
 		r.unwritable = round.Now
 		r.disown()
 	}
@@ -224,7 +233,8 @@ func (r *runner) run(ctx context.Context, m *coord.Membership, able bool) (job.T
 func (r *runner) newRound(m *coord.Membership) *round {
 	now, skewed := m.Session.Clock.Now()
 	s, damaged := m.View.Situation(now), m.View.Damage() != nil
-	if s.Hooks, s.Unwritable = r.declared().member.Hooks, r.unwritable; s.Plan.Policy.ClaimsAhead() && s.Plan.Policy.Rate.Calls == 0 {
+	s.Hooks, s.Unwritable = r.declared().member.Hooks, r.unwritable
+	if s.Plan.Policy.ClaimsAhead() && s.Plan.Policy.Rate.Calls == 0 {
 		s.HeadStart = job.HeadStart
 	}
 	present := basis{s.Plan, s.Control, s.Gate, !s.Plan.Frozen && !skewed && !damaged, damaged || m.View.Members.Roster().Any(job.Damaged) || m.Session.Unwritable() != nil}
@@ -234,7 +244,8 @@ func (r *runner) newRound(m *coord.Membership) *round {
 	if m.View.PlanVersion() > r.planVersion+1 {
 		r.missedPlan = time.Now()
 	}
-	if r.planVersion = m.View.PlanVersion(); present != r.basis {
+	r.planVersion = m.View.PlanVersion()
+	if present != r.basis {
 		r.basis, r.queue.Waiting = present, nil
 		for _, sh := range r.shards.list {
 			sh.wakeAt, sh.queued = 0, false

@@ -27,7 +27,8 @@ func (s *sessions) keep(ctx context.Context, sv *services, changed func(), work 
 	}
 	for ctx.Err() == nil {
 		session, err := coord.Open(ctx, opts)
-		switch s.failure.Store(&err); {
+		s.failure.Store(&err)
+		switch {
 		case err == nil:
 			sv.log.Info("registry session opened", "id", session.ID(), "timeout", session.Timeout())
 			s.opened.Add(1)

@@ -54,14 +54,16 @@ func (o *observation) unserved() bool { return o.leads && len(o.membership.View.
 
 func (o *observation) status(mon *monitor) *loopStatus {
 	s := &loopStatus{gauges: metrics.JobGauges{Name: o.Name, AppUp: o.app.down() == ""}}
-	if s.readiness, s.why = o.readiness(); o.membership.View == nil {
+	s.readiness, s.why = o.readiness()
+	if o.membership.View == nil {
 		return s
 	}
 	g := &s.gauges
 	now, _ := o.membership.Session.Clock.Now()
 	g.Leader, g.Damaged, g.Overdue, g.Causes = o.leads, o.damage() != nil, mon.overdue.shards, mon.codes
 	if plan := o.membership.View.Plan(); plan != nil && plan.Policy.Tasks {
-		if g.Tasks, g.Backlog = true, mon.backlog.tasks; mon.backlog.oldest != 0 {
+		g.Tasks, g.Backlog = true, mon.backlog.tasks
+		if mon.backlog.oldest != 0 {
 			g.OldestDue = max(0, now.Sub(mon.backlog.oldest))
 		}
 		if o.leads {

@@ -84,7 +84,8 @@ func (rd *taskRound) play(ctx context.Context) error {
 // refresh hears the news, takes tasks from the index, and reads their rows.
 func (rd *taskRound) refresh(ctx context.Context) error {
 	changes, err := rd.index.Refresh(ctx)
-	if rd.r.retention.changed = rd.r.retention.changed || changes.Any; changes.Again > 0 {
+	rd.r.retention.changed = rd.r.retention.changed || changes.Any
+	if changes.Again > 0 {
 		rd.wakeBy(rd.Now.Add(changes.Again) + 1)
 	}
 	for _, row := range changes.Rows {
@@ -137,10 +138,12 @@ func (rd *taskRound) take(ctx context.Context) (taken int, err error) {
 	var newest [job.LastPriority + 1]job.Time
 	bytes, busy, following, suspects := 0, 0, 0, 0
 	for _, t := range rd.list {
-		switch bytes += t.Size(); {
+		bytes += t.Size()
+		switch {
 		case t.idle():
 			p := t.Value.Spec.Priority
-			if idle[p], newest[p] = idle[p]+1, max(newest[p], t.Value.Place.At); t.Value.Place.At <= rd.Now {
+			idle[p], newest[p] = idle[p]+1, max(newest[p], t.Value.Place.At)
+			if t.Value.Place.At <= rd.Now {
 				due[p]++
 			}
 		case t.usesSlot():
@@ -154,7 +157,8 @@ func (rd *taskRound) take(ctx context.Context) (taken int, err error) {
 	from := func(section job.Section, n int, until job.Time) (got int) {
 		for err == nil && got < n && taken < tasksAtOnce {
 			e, ok, errTake := rd.index.Take(ctx, section, until)
-			if err = errTake; !ok {
+			err = errTake
+			if !ok {
 				break
 			}
 			if rd.add(e) {
@@ -225,7 +229,8 @@ func (rd *taskRound) decide(ctx context.Context, t *task) error {
 	if rest := time.Until(t.restUntil); rest > 0 && (effect == job.Settle || effect == job.Own || effect == job.Claim) {
 		m.Wake, effect = rd.Now.Add(rest)+1, job.Rest
 	}
-	switch t.wakeAt = m.Wake; effect {
+	t.wakeAt = m.Wake
+	switch effect {
 	case job.Rest:
 		rd.wakeBy(m.Wake)
 	case job.Settle, job.Own:
@@ -280,7 +285,8 @@ func (rd *taskRound) claim(ready []*task, outstanding, room int) {
 			continue
 		}
 		m := rd.For(t.Value).Next(0, t.record(), rd.since[coord.Partition(t.Row)], source.Task{})
-		if t.ready, t.wakeAt = false, 0; !m.Ready || !rd.owns(t) {
+		t.ready, t.wakeAt = false, 0
+		if !m.Ready || !rd.owns(t) {
 			r.wake()
 			continue
 		}
@@ -307,7 +313,8 @@ func (rd *taskRound) startFollowUps(ctx context.Context) {
 			f.start(ctx, rd.m.Session, job.Address{Row: t.Row})
 		default:
 			id := t.Value.ParentID()
-			if ended[id] = append(ended[id], t.StoredTask); len(ended[id]) == 1 {
+			ended[id] = append(ended[id], t.StoredTask)
+			if len(ended[id]) == 1 {
 				parents = append(parents, id)
 			}
 		}
@@ -324,7 +331,8 @@ func (rd *taskRound) commitTasks(ctx context.Context) error {
 	err := rd.commit(ctx)
 	rd.resize(len(rd.written), errors.Is(err, coord.ErrConflict))
 	for t, next := range rd.written {
-		if t.stale, t.refused = err != nil, err != nil; err == nil {
+		t.stale, t.refused = err != nil, err != nil
+		if err == nil {
 			t.StoredTask, t.conflicts = next, 0
 			t.changed()
 			t.reporting = reportsHere(rd.m, t.record())

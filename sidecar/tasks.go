@@ -38,7 +38,8 @@ func (t *task) record() *job.Record {
 // each conflict over this task would also undo the claims and answers of all the rest.
 func (t *task) conflicted() {
 	const rest = 100 * time.Millisecond
-	if t.conflicts++; t.conflicts > 1 {
+	t.conflicts++
+	if t.conflicts > 1 {
 		t.restUntil = time.Now().Add(rest)
 	}
 }
@@ -143,7 +144,8 @@ func (ts *tasks) load(ctx context.Context, view *coord.View, now job.Time) error
 	for _, stored := range read {
 		t := ts.byRow[stored.Row]
 		if !t.Same(stored) {
-			if t.changed(); t.refused {
+			t.changed()
+			if t.refused {
 				t.conflicted()
 			}
 		}
@@ -179,15 +181,18 @@ func (ts *tasks) prune(until job.Time, busy func(row string) bool) (some bool) {
 // answered takes a call that the dispatcher has given back.
 func (ts *tasks) answered(c *dispatch.Call, suspicion *job.Suspicion, now job.Time) {
 	t := ts.calls[c]
-	if delete(ts.calls, c); t == nil || t.call == nil || &t.call.Call != c {
+	delete(ts.calls, c)
+	if t == nil || t.call == nil || &t.call.Call != c {
 		return
 	}
-	if t.call.answered, t.wakeAt = true, 0; c.HungUp {
+	t.call.answered, t.wakeAt = true, 0
+	if c.HungUp {
 		return
 	}
 	named := c.Call
 	named.Item = int(crc32.ChecksumIEEE([]byte(t.Row)) >> 1)
-	if suspicion.Answered(&named, t.call.run, &c.Answer, now); suspicion.Follows(named.Item) {
+	suspicion.Answered(&named, t.call.run, &c.Answer, now)
+	if suspicion.Follows(named.Item) {
 		if ts.failed == nil {
 			ts.failed = map[int]string{}
 		}
@@ -219,7 +224,8 @@ func (ts *tasks) pace(now job.Time) (pace job.Pace, inHand int) {
 	pace.LastClaim = ts.lastClaim
 	for _, t := range ts.list {
 		if t.Value != nil && ts.owns(t) && t.Value.Place.At <= now {
-			if pace.Join(t.Value.Pace(now)); t.Value.Place.Section.IsDue() && !t.Value.HasEnded() {
+			pace.Join(t.Value.Pace(now))
+			if t.Value.Place.Section.IsDue() && !t.Value.HasEnded() {
 				inHand++
 			}
 		}

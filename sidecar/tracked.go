@@ -58,7 +58,8 @@ func (rd *round) local(ctx context.Context, t *tracked, rec *job.Record, owned b
 	local = job.Local{Owned: owned && rd.mayOwn, Since: since}
 	switch c := t.call; {
 	case c != nil:
-		if local.Call = (&job.LocalCall{Fence: c.Fence, Holder: c.holder}); c.answered {
+		local.Call = &job.LocalCall{Fence: c.Fence, Holder: c.holder}
+		if c.answered {
 			local.Call.Answer, local.Call.Ended = &c.Answer, rd.Now.Add(c.EndedAt.Sub(rd.began))
 		} else if rec.Run != nil && rec.Run.Recalled {
 			local.Call.Begun = rd.r.dispatcher.Begun(&c.Call)

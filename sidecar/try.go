@@ -175,7 +175,8 @@ func (t *trial) ask(ctx context.Context, result *TryResult) (bool, error) {
 		tx, control := view.Begin(), s.Control.Ask("try", []job.Trigger{trigger}, 1, s.Now)
 		fire := control.Triggers[0].Fire
 		t.trigger, result.RunID = control.LastTrigger, job.RunID(s.Namespace, s.Name, fire, t.Shard, t.Job.Shards, "")
-		if tx.SetControl(control); t.Input != nil {
+		tx.SetControl(control)
+		if t.Input != nil {
 			if err := tx.KeepInput(ctx, fire, t.Input); err != nil {
 				return err
 			}
@@ -204,7 +205,8 @@ func (t *trial) ended(ctx context.Context, result *TryResult) (bool, error) {
 			result.Outcome, result.Error = run.Outcome, "the "+string(run.Hook)+" hook: "+run.Reason
 			return true, err
 		case run.RunID == result.RunID:
-			if result.Outcome, result.Error = run.Outcome, run.Reason; run.Result != "" {
+			result.Outcome, result.Error = run.Outcome, run.Reason
+			if run.Result != "" {
 				result.Result = jsonOrText(run.Result)
 			}
 		}

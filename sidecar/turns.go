@@ -37,7 +37,9 @@ func (t *turns) start(ctx context.Context, workers pond.Pool, step func(context.
 		defer t.taking.Done()
 		heap.GrowStack()
 		for ctx.Err() == nil && t.begin() {
-			if t.timer.Reset(step(ctx)); workers.WaitingTasks() > 0 {
+			wait := step(ctx)
+			t.timer.Reset(wait)
+			if workers.WaitingTasks() > 0 {
 				t.giveWay()
 				return
 			}

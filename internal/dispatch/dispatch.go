@@ -311,7 +311,8 @@ func (d *Dispatcher) call(c *Call) *Call {
 		}
 	}
 	cause := context.Cause(c.ctx)
-	if c.cancel(nil); answer.Kind == job.Broken && cause != nil {
+	c.cancel(nil)
+	if answer.Kind == job.Broken && cause != nil {
 		answer.Text, answer.Wait = cause.Error(), 0
 	}
 
@@ -321,14 +322,16 @@ func (d *Dispatcher) call(c *Call) *Call {
 	c.HungUp, d.typical = cause != nil, blend(d.typical, time.Since(began))
 	if answer.Kind == job.Accepted {
 		// The run keeps its slot for an unknown time, so what was claimed for that slot must not start.
-		if d.typical = maxQueued; d.pacing.sparing {
+		d.typical = maxQueued
+		if d.pacing.sparing {
 			d.pacing.slots = 0
 		}
 		if len(d.queue) > 0 {
 			d.recall()
 		}
 	}
-	if d.end(c, answer); answer.Kind == job.NotSent || (answer.HoldBack > 0 && !c.NotAfter.IsZero()) {
+	d.end(c, answer)
+	if answer.Kind == job.NotSent || (answer.HoldBack > 0 && !c.NotAfter.IsZero()) {
 		d.recall() // the calls behind it would do no better
 	}
 	return d.next()

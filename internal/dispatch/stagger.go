@@ -25,7 +25,8 @@ type Stagger struct {
 func (s *Stagger) start(work func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.waiting = append(s.waiting, work); s.places < staggerWidth {
+	s.waiting = append(s.waiting, work)
+	if s.places < staggerWidth {
 		s.places++
 		go s.serve()
 	}
@@ -35,7 +36,8 @@ func (s *Stagger) start(work func()) {
 func (s *Stagger) serve() {
 	for work := s.next(); work != nil; work = s.next() {
 		slow := time.AfterFunc(staggerTime, s.serve)
-		if work(); !slow.Stop() {
+		work()
+		if !slow.Stop() {
 			return
 		}
 	}
