@@ -92,7 +92,7 @@ func (l *loop) close() {
 	l.runner.dispatcher.Close()
 	l.runner.dispatcher.Wait()
 	l.runner.followUps.workers.Wait()
-	l.runner.listeners.calls.Wait()
+	l.runner.instanceHooks.calls.Wait()
 	l.assigner.calls.Wait()
 	l.monitor.backlog.counting.Wait()
 }
@@ -235,7 +235,7 @@ func (l *loop) isIdle() bool {
 		return !l.runner.any(func(t *tracked) bool { return t.call != nil })
 	}
 	plan, stopped := m.View.Plan(), m.View.Damage() != nil || m.View.Members.Roster().Any(job.Damaged)
-	return !l.runner.any(func(t *tracked) bool { return t.call != nil || t.reporting }) && !l.runner.listeners.busy() && (stopped || l.runner.limiter.listedAs != m.Session.ID()) &&
+	return !l.runner.any(func(t *tracked) bool { return t.call != nil || t.reporting }) && !l.runner.instanceHooks.busy() && (stopped || l.runner.limiter.listedAs != m.Session.ID()) &&
 		(stopped || m.State != coord.Joined || plan == nil || !mayHaveShards(m))
 }
 

@@ -79,7 +79,9 @@ func (mon *monitor) observe(ctx context.Context, o *observation) job.Time {
 		mon.alerts.Cause(mon.name, health.Late, why)
 	}
 	o.runner.endedLate = 0
-	if next := mon.diagnosed.Add(diagnosisInterval); next > now && mon.diagnosed <= now && o.unserved() == (mon.overdue.since != 0 && mon.overdue.relief == 0) {
+	// A diagnosis comes early if the clock has gone back, or the job has lost its last instance or got one again.
+	wasUnserved := mon.overdue.since != 0 && mon.overdue.relief == 0
+	if next := mon.diagnosed.Add(diagnosisInterval); next > now && mon.diagnosed <= now && o.unserved() == wasUnserved {
 		return next.Add(diagnosisSlack)
 	}
 

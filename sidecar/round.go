@@ -162,7 +162,7 @@ func (rd *round) claim(room int, anyDue bool) {
 		}
 		rd.claimRun(&sh.tracked, &m, job.Address{Item: sh.item})
 		rd.tx.Own(&m)
-		r.listeners.claimed(rd, sh.call)
+		r.instanceHooks.claimed(rd, sh.call)
 	}
 }
 
@@ -190,7 +190,7 @@ func (rd *round) openUnclaimed() {
 func (rd *round) commit(ctx context.Context) error {
 	r := rd.r
 	if rd.tx.Empty() {
-		r.listeners.after(rd)
+		r.instanceHooks.after(rd)
 		r.dispatcher.Start(nil)
 		return nil
 	}
@@ -214,7 +214,7 @@ func (rd *round) commit(ctx context.Context) error {
 		return err
 	}
 	r.limiter.committed(time.Since(start))
-	r.listeners.after(rd)
+	r.instanceHooks.after(rd)
 	r.endedLate += rd.late
 	calls := make([]*dispatch.Call, len(rd.claims))
 	for i, c := range rd.claims {

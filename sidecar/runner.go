@@ -24,17 +24,17 @@ type runner struct {
 	wake     func()
 	sessions *sessions
 
-	shards     shards // of a task job, its partitions
-	tasks      tasks
-	retention  retention
-	followUps  followUps
-	limiter    limiter
-	listeners  listeners
-	queue      dispatch.Queue[*shard]
-	dispatcher *dispatch.Dispatcher
-	gatherer   coord.Gatherer
-	handovers  handovers
-	suspicion  job.Suspicion
+	shards        shards // of a task job, its partitions
+	tasks         tasks
+	retention     retention
+	followUps     followUps
+	limiter       limiter
+	instanceHooks instanceHooks
+	queue         dispatch.Queue[*shard]
+	dispatcher    *dispatch.Dispatcher
+	gatherer      coord.Gatherer
+	handovers     handovers
+	suspicion     job.Suspicion
 
 	view        *coord.View
 	basis       basis
@@ -56,7 +56,7 @@ type basis struct {
 func newRunner(sv *services, s *sessions, log *jobLog, declared func() *declared, wake func()) *runner {
 	r := &runner{services: sv, log: log, declared: declared, wake: wake, sessions: s, shards: shards{byItem: map[int]*shard{}}}
 	r.followUps = followUps{services: sv, name: log.name, wake: wake}
-	r.listeners = listeners{log: log, declared: declared, wake: wake}
+	r.instanceHooks = instanceHooks{log: log, declared: declared, wake: wake}
 	r.dispatcher = dispatch.New(r.send, wake, &sv.stagger)
 	return r
 }

@@ -84,6 +84,7 @@ type Load struct {
 func (d *Dispatcher) Room(policy *job.Policy, load Load) (room int, within time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	// Of the load, what is no longer here is 202 runs, and answers that the caller has yet to collect.
 	reporting := load.Outstanding - d.outstanding()
 	for _, c := range d.answered {
 		if c.Answer.Kind != job.Accepted {
@@ -165,9 +166,12 @@ func (d *Dispatcher) Start(calls []*Call) {
 func (d *Dispatcher) Collect() (ended []*Call) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if n := len(d.queue); n > 0 && time.Since(d.queue[d.turnOf(d.queue[n-1].Priority-1)].queuedAt) >= maxQueued {
-		d.typical = maxQueued
-		d.recall()
+	if n := len(d.queue); n > 0 {
+		oldest := d.queue[d.turnOf(d.queue[n-1].Priority-1)] // of the least urgent priority
+		if time.Since(oldest.queuedAt) >= maxQueued {
+			d.typical = maxQueued
+			d.recall()
+		}
 	}
 	if len(d.answered) > 0 && !slices.ContainsFunc(d.answered, d.urgent) && d.awaitLinger() {
 		return nil

@@ -13,12 +13,12 @@ import (
 	"github.com/shardcar/shardcar/internal/source"
 )
 
-// listenerTimeout bounds a call of an instance's hook, since shards and a drain wait for it.
-const listenerTimeout = 30 * time.Second
+// instanceHookTimeout bounds a call of an instance's hook, since shards and a drain wait for it.
+const instanceHookTimeout = 30 * time.Second
 
-// listeners calls INSTANCE_BEFORE_PATH and INSTANCE_AFTER_PATH around this
+// instanceHooks calls INSTANCE_BEFORE_PATH and INSTANCE_AFTER_PATH around this
 // instance's shards of each fire. They are not runs: nothing is stored or repeated.
-type listeners struct {
+type instanceHooks struct {
 	log      *jobLog
 	declared func() *declared
 	wake     func()
@@ -38,28 +38,28 @@ type localFire struct {
 	before chan struct{} // closed when that hook has ended; nil until a shard's call is about to start
 }
 
-func (l *listeners) hasHooks() bool {
-	t := &l.declared().Target
+func (h *instanceHooks) hasHooks() bool {
+	t := &h.declared().Target
 	return t.InstanceBeforeURL != "" || t.InstanceAfterURL != ""
 }
 
-func (l *listeners) find(fire job.Time) *localFire {
-	if i := slices.IndexFunc(l.fires, func(f *localFire) bool { return f.call.ScheduledAt == fire }); i >= 0 {
-		return l.fires[i]
+func (h *instanceHooks) find(fire job.Time) *localFire {
+	if i := slices.IndexFunc(h.fires, func(f *localFire) bool { return f.call.ScheduledAt == fire }); i >= 0 {
+		return h.fires[i]
 	}
 	return nil
 }
 
 // claimed notes a shard's claim, and has its call wait for the first hook.
-func (l *listeners) claimed(rd *round, c *call) {
-	if c.Hook != "" || !l.hasHooks() {
+func (h *instanceHooks) claimed(rd *round, c *call) {
+	if c.Hook != "" || !h.hasHooks() {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c.Before = l.before
-	if l.find(c.ScheduledAt) == nil {
-		l.fires = append(l.fires, &localFire{call: c.Call.Call, items: job.SetOf(append(rd.unsettled(c.run.Fire, -1), c.Item)...)})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c.Before = h.before
+	if h.find(c.ScheduledAt) == nil {
+		h.fires = append(h.fires, &localFire{call: c.Call.Call, items: job.SetOf(append(rd.unsettled(c.run.Fire, -1), c.Item)...)})
 	}
 }
 
@@ -84,19 +84,19 @@ func (rd *round) unsettled(fire job.Time, limit int) (items []int) {
 }
 
 // before returns once a call may start, or ctx has ended. It runs on the dispatcher's goroutines.
-func (l *listeners) before(ctx context.Context, c *job.Call) {
-	l.mu.Lock()
-	f := l.find(c.ScheduledAt)
+func (h *instanceHooks) before(ctx context.Context, c *job.Call) {
+	h.mu.Lock()
+	f := h.find(c.ScheduledAt)
 	if f == nil {
-		l.mu.Unlock()
+		h.mu.Unlock()
 		return
 	}
 	f.sent = f.sent.Union(job.SetOf(c.Item))
 	if f.before == nil {
-		f.before = l.start(f, job.InstanceBeforeHook, f.items)
+		f.before = h.start(f, job.InstanceBeforeHook, f.items)
 	}
 	done := f.before
-	l.mu.Unlock()
+	h.mu.Unlock()
 	select {
 	case <-done:
 	case <-ctx.Done():
@@ -105,27 +105,27 @@ func (l *listeners) before(ctx context.Context, c *job.Call) {
 
 // after calls the hook of each fire that this instance has finished with.
 // It ends idle rounds too, so the count of failures is exposed before the first fire.
-func (l *listeners) after(rd *round) {
-	if l.hasHooks() {
-		l.log.counts.HasInstanceHooks()
+func (h *instanceHooks) after(rd *round) {
+	if h.hasHooks() {
+		h.log.counts.HasInstanceHooks()
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.fires = slices.DeleteFunc(l.fires, func(f *localFire) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.fires = slices.DeleteFunc(h.fires, func(f *localFire) bool {
 		done := len(rd.unsettled(f.call.ScheduledAt, 1)) == 0
 		if done && f.before != nil {
-			l.start(f, job.InstanceAfterHook, f.sent)
+			h.start(f, job.InstanceAfterHook, f.sent)
 		}
 		return done
 	})
 }
 
 // busy reports whether a hook is being called.
-func (l *listeners) busy() bool { return l.running.Load() > 0 }
+func (h *instanceHooks) busy() bool { return h.running.Load() > 0 }
 
 // start needs mu held.
-func (l *listeners) start(f *localFire, hook job.Hook, items job.Set) chan struct{} {
-	target, done, earlier := &l.declared().Target, make(chan struct{}), l.last
+func (h *instanceHooks) start(f *localFire, hook job.Hook, items job.Set) chan struct{} {
+	target, done, earlier := &h.declared().Target, make(chan struct{}), h.last
 	if target.HookURL(hook) == "" {
 		close(done)
 		return done
@@ -133,20 +133,20 @@ func (l *listeners) start(f *localFire, hook job.Hook, items job.Set) chan struc
 	c := f.call
 	call := job.Call{
 		Job: c.Job, Instance: c.Instance, Item: job.GateItem, Items: items, Count: c.Count, Hook: hook, Parameter: c.Parameter, Input: c.Input,
-		Source: c.Source, ScheduledAt: c.ScheduledAt, Previous: c.Previous, Attempt: 1, Fence: c.Fence, Timeout: min(cmp.Or(c.Timeout, listenerTimeout), listenerTimeout),
-		RunID: job.RunID(l.log.cfg.Namespace, c.Job, c.ScheduledAt, c.Item, c.Count, hook+job.Hook(strconv.FormatInt(c.Fence, 10))),
+		Source: c.Source, ScheduledAt: c.ScheduledAt, Previous: c.Previous, Attempt: 1, Fence: c.Fence, Timeout: min(cmp.Or(c.Timeout, instanceHookTimeout), instanceHookTimeout),
+		RunID: job.RunID(h.log.cfg.Namespace, c.Job, c.ScheduledAt, c.Item, c.Count, hook+job.Hook(strconv.FormatInt(c.Fence, 10))),
 	}
-	l.last = done
-	l.running.Add(1)
-	l.calls.Go(func() {
-		defer l.wake()
-		defer l.running.Add(-1)
+	h.last = done
+	h.running.Add(1)
+	h.calls.Go(func() {
+		defer h.wake()
+		defer h.running.Add(-1)
 		defer close(done)
-		ctx, cancel := context.WithTimeout(context.Background(), listenerTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), instanceHookTimeout)
 		defer cancel()
 		go func() {
 			select {
-			case <-l.log.cutOff.reached:
+			case <-h.log.cutOff.reached:
 				cancel()
 			case <-ctx.Done():
 			}
@@ -154,9 +154,9 @@ func (l *listeners) start(f *localFire, hook job.Hook, items job.Set) chan struc
 		if earlier != nil {
 			<-earlier
 		}
-		if answer := l.log.client.Send(ctx, target, call); answer.Kind != job.Done {
-			l.log.counts.InstanceHookFailed()
-			l.log.log.Warn("a hook of this instance failed; its shards go on", "hook", string(hook), "fire", call.ScheduledAt.String(), "error", answer.Text)
+		if answer := h.log.client.Send(ctx, target, call); answer.Kind != job.Done {
+			h.log.counts.InstanceHookFailed()
+			h.log.log.Warn("a hook of this instance failed; its shards go on", "hook", string(hook), "fire", call.ScheduledAt.String(), "error", answer.Text)
 		}
 	})
 	return done
