@@ -151,7 +151,7 @@ func (p *Pruner) Run(ctx context.Context) {
 		if j.resigned.Load() {
 			continue
 		}
-		next = time.Now().Add(max(0, time.Until(next)) + p.pace())
+		next = time.Now().Add(max(0, time.Until(next)) + pace(p.options.Jobs, p.led()))
 		if err := p.tidy(ctx, j); err != nil && ctx.Err() == nil {
 			p.failed(j, err)
 		}
@@ -161,13 +161,19 @@ func (p *Pruner) Run(ctx context.Context) {
 	}
 }
 
-// pace is the time from one job to the next. However many instances share the leading,
-// together they tidy 25 jobs a second, or as many as get round all jobs in half a minute.
-func (p *Pruner) pace() time.Duration {
+// pace is the time from one job to the next, for an instance that leads some of its jobs.
+// The instances together tidy about 25 jobs a second, which bounds the load on the registry.
+// But alerts wait for this, so each tidies at least 5, and gets round its own in half a minute.
+func pace(jobs, led int) time.Duration {
+	led = max(led, 1)
+	together := min(40*time.Millisecond*time.Duration(max(jobs, led)), 30*time.Second)
+	return min(together/time.Duration(led), 200*time.Millisecond)
+}
+
+func (p *Pruner) led() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	led := max(len(p.jobs), 1)
-	return min(40*time.Millisecond*time.Duration(max(p.options.Jobs, led)), 30*time.Second) / time.Duration(led)
+	return len(p.jobs)
 }
 
 // failed tries again if that may help, and otherwise waits for the next change.

@@ -321,3 +321,21 @@ func TestWhatAPersonWroteIsLeftAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestInstancesShareThePaceButNoAlertWaitsLongForIt(t *testing.T) {
+	for _, c := range []struct {
+		jobs, led int
+		want      time.Duration
+	}{
+		{1, 1, 40 * time.Millisecond},
+		{500, 500, 40 * time.Millisecond},
+		{500, 250, 80 * time.Millisecond},
+		{500, 1, 200 * time.Millisecond},
+		{500, 0, 200 * time.Millisecond},
+		{2000, 2000, 15 * time.Millisecond},
+	} {
+		if got := pace(c.jobs, c.led); got != c.want {
+			t.Errorf("leading %d of %d jobs, the pace is %s, want %s", c.led, c.jobs, got, c.want)
+		}
+	}
+}
