@@ -275,7 +275,9 @@ func (m *Membership) writeSelf(ctx context.Context, self job.Member, now job.Tim
 		return nil
 	}
 	tx := v.Begin()
-	if n.value.triggered && v.Damage() == nil && !v.Plan().Policy.Tasks {
+	if n.value.triggered && v.Damage() != nil {
+		m.log.Error("cannot trigger through the instance node", "error", v.Damage())
+	} else if n.value.triggered && !v.Plan().Policy.Tasks {
 		if shards := v.Plan().Owned(v.id); len(shards) > 0 {
 			tx.SetControl(v.Control().Ask(fmt.Sprintf("%s/%d", v.id, n.version), []job.Trigger{{Source: job.FromManual, Shards: shards}}, shards.Len(), now))
 			tx.done = append(tx.done, func() { m.log.Info("triggered through the instance node", "shards", shards.String()) })

@@ -68,8 +68,11 @@ func (s *Store) requireNoInstance(ctx context.Context) error {
 	sessions, err := Namespace{&s.shared}.sessions(ctx)
 	var names []string
 	for _, name := range sessions {
-		if got, err := s.conn.Get(ctx, string(s.ns)+"/"+name, false); !errors.Is(err, registry.ErrNoNode) {
+		switch got, err := s.conn.Get(ctx, string(s.ns)+"/"+name, false); {
+		case err == nil:
 			names = append(names, job.NameOf(string(got.Data)))
+		case !errors.Is(err, registry.ErrNoNode):
+			return err
 		}
 	}
 	slices.Sort(names)

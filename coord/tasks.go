@@ -104,14 +104,18 @@ func (t Tasks) In(ctx context.Context, section job.Section, cursor string, limit
 		if r.After = max(r.After, cursor); r.After >= r.Before {
 			continue
 		}
-		keys, err := t.v.conn.Scan(ctx, &t.v.tables.index, r, limit-len(rows))
+		room := limit - len(rows)
+		keys, err := t.v.conn.Scan(ctx, &t.v.tables.index, r, room)
 		if err != nil {
 			return nil, "", err
 		}
 		for _, key := range keys {
-			rows, next = append(rows, parseEntry(key).Row), key
+			if isEntry(key) { // or else somebody made the row by hand
+				rows = append(rows, parseEntry(key).Row)
+			}
+			next = key
 		}
-		if len(rows) == limit {
+		if len(keys) == room {
 			return rows, next, nil
 		}
 	}
