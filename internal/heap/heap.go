@@ -1,4 +1,5 @@
-// Package heap sets how much garbage the process lets pile up between collections.
+// Package heap sets how much garbage the process lets pile up between collections,
+// and how goroutines get their stacks.
 package heap
 
 import (

@@ -3,6 +3,7 @@
 package ship
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"flag"
 	"fmt"
@@ -44,6 +45,10 @@ func TestAnUnpackedArchiveRunsAJob(t *testing.T) {
 
 	binary := filepath.Join(home, fmt.Sprintf("shardcar_v1.2.3_%s_%s", runtime.GOOS, runtime.GOARCH), "shardcar")
 	expectText(t, run(t, nil, binary, "version"), "v1.2.3")
+	expectText(t, run(t, nil, binary, "--version"), "shardcar v1.2.3\n")
+	if code, _ := os.ReadFile(binary); bytes.Contains(code, []byte("text/template.(*state).evalField")) {
+		t.Error("the binary can execute templates, so the linker has kept every unused method, and each sidecar takes 4 MiB more")
+	}
 	for _, link := range all(`\]\(([^):#]+)[)#]`, rig.ReadPage(t, "README.md").Prose) {
 		if _, err := os.Stat(filepath.Join(filepath.Dir(binary), link)); err != nil {
 			t.Errorf("the archive's README links to %s, which the archive lacks", link)
