@@ -69,15 +69,25 @@ func (r *recorder) during(list *[]event, what string, do func()) {
 	do()
 }
 
-// since copies the calls that began after t.
+// since copies the calls that began after t. It takes the lock for a few at a time,
+// since the apps wait for it, and their longest wait makes the whole check less exact.
 func (r *recorder) since(t time.Time) (calls []check.Call) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, call := range r.calls {
-		if call.Start.After(t) {
-			calls = append(calls, *call)
-			calls[len(calls)-1].Frozen = slices.ContainsFunc(r.freezes, func(e event) bool { return e.froze(call) })
-		}
+	const atOnce = 1000
+	var all []*check.Call
+	r.locked(func() { all = r.calls })
+	if t.IsZero() {
+		calls = make([]check.Call, 0, len(all))
+	}
+	for some := range slices.Chunk(all, atOnce) {
+		calls = slices.Grow(calls, len(some))
+		r.locked(func() {
+			for _, call := range some {
+				if call.Start.After(t) {
+					calls = append(calls, *call)
+					calls[len(calls)-1].Frozen = slices.ContainsFunc(r.freezes, func(e event) bool { return e.froze(call) })
+				}
+			}
+		})
 	}
 	return calls
 }

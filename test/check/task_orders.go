@@ -97,6 +97,8 @@ func (t *task) checkAcknowledged() {
 		case o.Unsure:
 		case o.Verb == api.Cancel && fl != nil:
 			fl.checkCancelAnswer(o)
+		case o.Verb == api.Rerun && o.Answer.Cron != "" && o.Answer.LastOutcome != "":
+			t.checkWaitingRerun(o)
 		case o.Verb == api.Rerun && t.evidence.due(job.At(o.Asked)):
 			if fl == nil || fl.outcome() != nil && fl.outcome().Recorded < t.earliest(o.plain()) {
 				t.report(Lost, Run{}, "nothing came of %s", o)
@@ -104,6 +106,26 @@ func (t *task) checkAcknowledged() {
 		case o.Request.Cron != "" && text(o.Answer.Input) == text(o.Request.Input):
 			t.checkFires(o)
 		}
+	}
+}
+
+// checkWaitingRerun checks a rerun whose answer shows another run of the cron task, behind
+// which it waits. It must end before a later fire is called, unless a PUT or a DELETE drops it.
+func (t *task) checkWaitingRerun(o *TaskOrder) {
+	var later *Call
+	for _, fl := range t.flows {
+		if slices.ContainsFunc(fl.entries, func(e *Entry) bool { return e.Source == job.FromRerun && e.Recorded >= t.earliest(o.plain()) }) {
+			return
+		}
+		if later == nil && len(fl.calls) > 0 && fl.calls[0].ScheduledAt > job.At(o.Answer.ScheduledAt) && job.Time(fl.calls[0].Fence) > t.latest(o.plain()) {
+			later = fl.calls[0]
+		}
+	}
+	drops := func(other *TaskOrder) bool {
+		return (other.Verb == Put || other.Verb == api.Cancel) && (other.Unsure || !other.Done.Before(o.Asked)) && other.Asked.Before(later.Start)
+	}
+	if later != nil && !slices.ContainsFunc(t.requests, drops) {
+		t.report(Lost, Run{}, "nothing came of %s before %s", o, later)
 	}
 }
 

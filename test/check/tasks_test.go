@@ -32,6 +32,18 @@ func TestEveryAcknowledgedTaskEnds(t *testing.T) {
 			call, _ := s.timer()
 			return func() { s.taskOrder(api.Rerun, 10, call) }
 		}},
+		{name: "a rerun that waits behind a run whose answer is not stored yet", says: "nothing came of", setup: func(s *fixture) func() {
+			first, _ := s.taskRun("k", "first", 10)
+			second, _ := s.taskRun("k", "second", 20)
+			again, e := s.taskRun("k", "first", 25)
+			third, _ := s.taskRun("k", "third", 30)
+			second.Input, third.Input = first.Input, first.Input
+			again.Source, again.ScheduledAt, e.Source, e.Fire = job.FromRerun, first.ScheduledAt, job.FromRerun, first.ScheduledAt
+			s.taskOrder(Add, 1, first).Request = job.TaskRequest{Input: first.Input, Cron: "@every 10s", TimeZone: "UTC"}
+			rerun := s.taskOrder(api.Rerun, 23, second)
+			rerun.Answer.Cron, rerun.Answer.LastOutcome, rerun.Answer.State = "@every 10s", job.Succeeded, api.TaskRunning
+			return func() { s.forget(again, e) }
+		}},
 		{name: "a fire of a cron", says: "its fire at 02:00:20", setup: func(s *fixture) func() {
 			first, _ := s.taskRun("k", "first", 10)
 			second, e := s.taskRun("k", "second", 20)
