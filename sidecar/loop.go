@@ -43,7 +43,7 @@ type loop struct {
 func newLoop(sv *services, s *sessions, name string) *loop {
 	l := &loop{services: sv, sessions: s, name: name, idle: newStage()}
 	l.monitor = newMonitor(sv, name)
-	l.membership = coord.NewMembership(name, l.monitor.jobLog.log, l.wake)
+	l.membership = coord.NewMembership(name, l.monitor.log, l.wake)
 	l.assigner.client, l.assigner.wake = sv.client, l.wake
 	l.runner = newRunner(sv, s, l.monitor.jobLog, l.declared.Load, l.wake)
 	l.status.Store(&loopStatus{why: whyJoining})

@@ -33,7 +33,7 @@ type bench struct {
 	soak     time.Duration
 	profile  string
 	against  []string // the paths of other builds of shardcar
-	river    string // the path of the built program
+	river    string   // the path of the built program
 }
 
 type section struct {
