@@ -46,8 +46,15 @@ func TestASlowCountOfABacklogDelaysNoTaskAndStillArrives(t *testing.T) {
 		l := w.pods[0].start()
 		w.sleepUntil(3 * time.Second)
 		l.link.countTime.Store(int64(10 * time.Second))
-		w.addNumberedTasks("task", tasks)
-		time.Sleep(20 * time.Second)
+		// They are due only once the news of all has come, or the one count could begin with a few.
+		requests := make([]job.TaskRequest, tasks)
+		for i := range requests {
+			requests[i] = job.TaskRequest{Key: fmt.Sprint("task", i), After: job.Duration(time.Second)}
+		}
+		if _, err := l.tasks.AddTasks(w.ctx, "main", requests); err != nil {
+			w.t.Fatal(err)
+		}
+		time.Sleep(21 * time.Second)
 		calls := len(w.seen("main"))
 		if calls < 19 {
 			w.t.Errorf("%d calls of one second began in 20 s", calls)
