@@ -18,6 +18,8 @@ import (
 const (
 	// clockSlew allows for the machine's wall clock being adjusted while a timer runs.
 	clockSlew = 20 * time.Millisecond
+	// maxRest bounds the wait between two looks at what is owed. Calls go on meanwhile, and take memory.
+	maxRest = 15 * time.Second
 	// stampLayout begins each line of a timeline, as in package check.
 	stampLayout = "15:04:05.000"
 )
@@ -61,7 +63,7 @@ func (c *cluster) settle() (until time.Time, err error) {
 	c.settleTasks()
 	until = time.Now()
 	recovery := catchUp{deadline: until.Add(patience)}
-	for rest := time.Duration(0); testbed.Sleep(c.ctx, 500*time.Millisecond+rest) && time.Now().Before(recovery.deadline); {
+	for rest := time.Duration(0); testbed.Sleep(c.ctx, 500*time.Millisecond+rest); {
 		for _, d := range c.declarations() {
 			if d.Tasks {
 				continue
@@ -75,8 +77,12 @@ func (c *cluster) settle() (until time.Time, err error) {
 		if owed, err = c.owed(until); err == nil {
 			return until, nil
 		}
-		recovery.note(until, owed, time.Now())
-		rest = 2 * time.Since(began) // checking much evidence takes processor time that the cluster needs
+		// A look at much evidence can take minutes, so only one that began after the deadline ends the wait.
+		recovery.note(until, owed, began)
+		if began.After(recovery.deadline) {
+			break
+		}
+		rest = min(2*time.Since(began), maxRest) // checking takes processor time that the cluster needs
 	}
 	return until, fmt.Errorf("the faults ended, but the cluster did not recover: %w", err)
 }
@@ -197,12 +203,16 @@ func (c *cluster) faultsBetween(from, to time.Time) (lines []string) {
 	return lines
 }
 
-// save writes the evidence beside the sidecars' logs.
+// save writes the faults and the violations beside the sidecars' logs, with the evidence for any violations.
 func (c *cluster) save(evidence *check.Evidence, violations []check.Violation) error {
 	lines := c.faultsBetween(time.Time{}, time.Now())
 	for _, v := range violations {
 		lines = append(lines, v.String())
 	}
 	path := filepath.Join(c.logs, c.name)
-	return errors.Join(os.WriteFile(path+".txt", []byte(strings.Join(lines, "\n")+"\n"), 0o600), os.WriteFile(path+".json", job.Marshal(evidence), 0o600))
+	err := os.WriteFile(path+".txt", []byte(strings.Join(lines, "\n")+"\n"), 0o600)
+	if err != nil || len(violations) == 0 {
+		return err
+	}
+	return os.WriteFile(path+".json", job.Marshal(evidence), 0o600)
 }

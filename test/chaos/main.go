@@ -20,6 +20,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -72,7 +73,7 @@ func run(ctx context.Context, args []string) error {
 	only := flags.String("only", "faults,figures", "what to run, of faults, figures and growth")
 	postgres := flags.Bool("postgres", false, "use PostgreSQL, with a standby and PgBouncer, in place of ZooKeeper")
 	flags.DurationVar(&s.duration, "duration", 5*time.Minute, "how long faults go on; each kind comes at least once in any case")
-	flags.IntVar(&s.runs, "runs", 0, "add many shards and tasks, and go on with faults until so many runs have reached an app; a million need 8 GiB")
+	flags.IntVar(&s.runs, "runs", 0, "add many shards and tasks, and go on with faults until so many runs have reached an app; a million need 16 GiB")
 	flags.Uint64Var(&s.seed, "seed", 0, "fixes the faults and the orders, though not how processes interleave (default: random)")
 	_ = flags.Parse(args) // exits on an error
 	if *short {
@@ -80,6 +81,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	if s.runs > 0 {
 		s.duration, *only = 0, "faults"
+		debug.SetGCPercent(40) // the evidence takes gigabytes
 	}
 	if s.seed == 0 {
 		s.seed = 1 + rand.Uint64N(1e9)
