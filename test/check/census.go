@@ -68,14 +68,20 @@ func (f *forest) checkListed(c *checker, t *api.Task) {
 		c.report(Lost, Run{}, "the cancel of this task did not complete: %s", job.Marshal(t))
 	case ended && t.Cron == "" && (e == nil || e.Outcome != job.Outcome(t.State)):
 		c.report(Untrue, Run{}, "history does not have the outcome of this task: %s", job.Marshal(t))
-	case ended && t.EndedAt.Before(c.Census.Expired) && !f.byRun[t.RunID].hasShardAbove():
+	case ended && t.EndedAt.Before(c.Census.Expired) && !f.byRun[t.RunID].isKeptByAncestor(c.Census.Expired):
 		c.report(Leak, Run{}, "this task is kept after its time: %s", job.Marshal(t))
 	case !ended && t.Parent != nil && f.byRun[t.Parent.RunID] != nil && e == nil && f.byRun[t.RunID] == nil && f.byRun[t.Parent.RunID].cancelledHereOrAbove():
 		c.report(Disobeyed, Run{}, "this task is open, though an ancestor was cancelled: %s", job.Marshal(t))
 	}
 }
 
-// hasShardAbove reports whether the run descends from a shard's, and so lasts as long as the history has that.
-func (fl *flow) hasShardAbove() bool {
-	return fl != nil && (fl.task == nil || fl.parent.hasShardAbove())
+// isKeptByAncestor reports whether the run descends from one whose outcome is still kept: a
+// shard's, which lasts as long as the history has it, or a task's that had not ended by a time.
+func (fl *flow) isKeptByAncestor(expired time.Time) bool {
+	if fl == nil || fl.parent == nil {
+		return false
+	}
+	above := fl.parent
+	end := above.outcome()
+	return above.task == nil || end == nil || end.Recorded >= job.At(expired) || above.isKeptByAncestor(expired)
 }
