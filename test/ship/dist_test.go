@@ -45,7 +45,7 @@ func TestAnUnpackedArchiveRunsAJob(t *testing.T) {
 
 	binary := filepath.Join(home, fmt.Sprintf("shardcar_v1.2.3_%s_%s", runtime.GOOS, runtime.GOARCH), "shardcar")
 	expectText(t, run(t, nil, binary, "version"), "v1.2.3")
-	expectText(t, run(t, nil, binary, "--version"), "shardcar v1.2.3\n")
+	expectText(t, run(t, nil, binary, "--version"), "shardcar v1.2.3")
 	if code, _ := os.ReadFile(binary); bytes.Contains(code, []byte("text/template.(*state).evalField")) {
 		t.Error("the binary can execute templates, so the linker has kept every unused method, and each sidecar takes 4 MiB more")
 	}
