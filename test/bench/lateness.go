@@ -32,7 +32,7 @@ func workloads() []workload {
 		{"1000-shards", 1, 1000, time.Second, "last", last, 1, 50, ""},
 		{"1000-shards-no-failover", 1, 1000, time.Second, "last", last, 1.5, 50, "failover: false"},
 		{"1000-shards-hold", 1, 1000, time.Second, "last", last, 1.5, 50, "failover: hold"},
-		{"1000-shards-heartbeats", 1, 1000, time.Second, "last", last, 1.5, 50, "heartbeatTimeout: 30s"},
+		{"1000-shards-heartbeats", 1, 1000, time.Second, "last", last, 1.5, 50, "heartbeat_timeout: 30s"},
 		{"500-jobs", 500, 1, time.Second, "last", last, 1.2, 48, ""},
 		{"10000-shards", 1, 10_000, 3 * time.Second, "last", last, 1.2, 64, ""},
 	}
